@@ -1,0 +1,10 @@
+libcommon = static_library('common',
+        'error.c',
+        'log.c',
+        'parse.c',
+        'text.c',
+        include_directories : root_include,
+        dependencies : [glib, libm])
+
+common = declare_dependency(link_with : libcommon, include_directories : root_include,
+                            dependencies : [glib, threads])

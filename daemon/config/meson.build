@@ -1,0 +1,2 @@
+libconfig = static_library('config', 'config.c', 'keys.c', dependencies : [common, dependency('inih')])
+config = declare_dependency(link_with : libconfig, dependencies : common)

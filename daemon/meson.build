@@ -1,0 +1,10 @@
+# In the order of a sample's way: a stage may depend on those above it.
+subdir('status')
+subdir('config')
+subdir('sample')
+subdir('containers')
+subdir('store')
+subdir('query')
+subdir('web')
+subdir('push')
+subdir('api')

@@ -1,0 +1,2 @@
+libsample = static_library('sample', 'sample.c', dependencies : [common, xxhash])
+sample = declare_dependency(link_with : libsample, dependencies : common)

@@ -1,0 +1,5 @@
+cmocka = dependency('cmocka')
+
+subdir('workloads')
+subdir('generator')
+subdir('unit')

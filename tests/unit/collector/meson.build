@@ -1,0 +1,3 @@
+unit_tests += [
+        ['parse', files('test-parse.c'), []],
+]
