@@ -1,5 +1,6 @@
 libcommon = static_library('common',
         'error.c',
+        'helper.c',
         'log.c',
         'parse.c',
         'text.c',
