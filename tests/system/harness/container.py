@@ -62,13 +62,14 @@ def namespace_identity(pid, kind):
 class Container:
     """A cgroup of its own. Each process spawned in it gets new namespaces of the kinds named.
 
-    name is a path below a cgroup with a unique name. cgroup is instead a whole path, which must not exist.
+    name is a path below a slice with a unique name, so "x.service" is a unit and "docker-ID.scope" a Docker
+    container. cgroup is instead a whole path, which must not exist.
     files maps paths in the container to bytes, text or a Path to copy, and asks for an overlay root: the
     host's /usr and /dev, those files, and nothing else. What the container writes appears under `root`.
     """
 
     def __init__(self, name="", namespaces=("cgroup", "mnt", "pid"), files=None, cgroup=None):
-        self.cgroup = cgroup or f"/perfd-test-{secrets.token_hex(6)}/{name}".rstrip("/")
+        self.cgroup = cgroup or f"/perfd_test_{secrets.token_hex(6)}" + (f".slice/{name}" if name else "")
         self.directory = cgroup2_mount() / self.cgroup.lstrip("/")
         self.made = [path for path in (self.directory, *self.directory.parents) if not path.exists()]
         self.directory.mkdir(parents=True)

@@ -1,0 +1,3 @@
+unit_tests += [
+        ['containers', files('test-containers.c'), [containers, json_c]],
+]
