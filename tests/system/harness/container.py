@@ -132,7 +132,9 @@ class Container:
         return wait_for(find, f"{comm} to start")
 
     def pids(self):
-        return [int(pid) for procs in self.directory.rglob("cgroup.procs") for pid in procs.read_text().split()]
+        return [
+            int(pid) for procs in self.directory.rglob("cgroup.procs") for pid in procs.read_text().split()
+        ]
 
     def cpu_stat(self):
         lines = (self.directory / "cpu.stat").read_text().splitlines()
