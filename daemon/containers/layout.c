@@ -66,11 +66,10 @@ static bool find_by_layout(const char *path, Placement *ret) {
         g_auto(Placement) best = {};
 
         FOREACH_ARRAY (layout, layouts, G_N_ELEMENTS(layouts)) {
-                g_autoptr(GRegex) regex = g_regex_new(layout->pattern, G_REGEX_DOLLAR_ENDONLY, 0, NULL);
-                g_autoptr(GMatchInfo) match = NULL;
+                g_autoptr(GMatchInfo) match = name_match(layout->pattern, path);
                 int end;
 
-                if (!g_regex_match(regex, path, 0, &match) || !g_match_info_fetch_pos(match, 0, NULL, &end))
+                if (!match || !g_match_info_fetch_pos(match, 0, NULL, &end))
                         continue;
                 if (best.path && strlen(best.path) <= (size_t) end)
                         continue;

@@ -1,6 +1,3 @@
-#include <string.h>
-
-#include "common/macro.h"
 #include "daemon/containers/names.h"
 
 /* Kubernetes draws random suffixes from an alphabet without vowels, and spells a template's hash, a decimal
@@ -8,11 +5,26 @@
 #define POD_SUFFIX "[bcdfghjklmnpqrstvwxz2456789]{5}"
 #define TEMPLATE_HASH_DIGIT "[4-9bcdf]"
 
-char *name_capture(const char *pattern, const char *text) {
-        g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_DOLLAR_ENDONLY, 0, NULL);
-        g_autoptr(GMatchInfo) match = NULL;
+GMatchInfo *name_match(const char *pattern, const char *text) {
+        static GHashTable *compiled; /* by the pattern's address */
 
-        return g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+        if (!compiled)
+                compiled = g_hash_table_new(NULL, NULL);
+
+        GRegex *regex = g_hash_table_lookup(compiled, pattern);
+        if (!regex) {
+                regex = g_regex_new(pattern, G_REGEX_DOLLAR_ENDONLY, 0, NULL);
+                g_hash_table_insert(compiled, (void *) pattern, regex);
+        }
+
+        g_autoptr(GMatchInfo) match = NULL;
+        return g_regex_match(regex, text, 0, &match) ? g_steal_pointer(&match) : NULL;
+}
+
+char *name_capture(const char *pattern, const char *text) {
+        g_autoptr(GMatchInfo) match = name_match(pattern, text);
+
+        return match ? g_match_info_fetch(match, 1) : NULL;
 }
 
 char *unit_unescape(const char *name) {

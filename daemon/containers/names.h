@@ -1,7 +1,11 @@
-/* The names that systemd and Kubernetes make up, taken apart again. Each result is for g_free(). */
+/* The names that systemd and Kubernetes make up, taken apart again. The caller frees each result. */
 #pragma once
 
-/* The first group of a regular expression, or NULL where it does not match. */
+#include "common/macro.h"
+
+/* The match of a regular expression, and its first group. NULL where there is none. pattern is a literal,
+ * and text is valid UTF-8. One thread at a time. */
+GMatchInfo *name_match(const char *pattern, const char *text);
 char *name_capture(const char *pattern, const char *text);
 
 /* Undoes systemd's \xNN. */
