@@ -31,6 +31,7 @@ threads = dependency('threads')
 xxhash = dependency('libxxhash')
 
 subdir('common')
+subdir('arch')
 subdir('daemon')
 subdir('cli')
 subdir('systemd')

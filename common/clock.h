@@ -23,3 +23,8 @@ static inline nsec_t clock_now(clockid_t clock) {
         clock_gettime(clock, &t);
         return timespec_to_nsec(t);
 }
+
+/* A recent moment on CLOCK_MONOTONIC, as another clock had it. */
+static inline nsec_t clock_from_monotonic(clockid_t clock, nsec_t time) {
+        return time + (clock_now(clock) - clock_now(CLOCK_MONOTONIC));
+}

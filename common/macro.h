@@ -17,7 +17,7 @@
 #define GIB (UINT64_C(1) << 30)
 
 #define FOREACH_ARRAY(item, array, n)                                                                       \
-        for (typeof(&(array)[0]) item = (array), item##_end = item ? item + (n) : NULL; item != item##_end; \
+        for (typeof(*(array)) *item = (array), *item##_end = item ? item + (n) : NULL; item != item##_end;  \
              item++)
 
 /* Walks a GPtrArray of Type pointers. */
@@ -28,6 +28,24 @@
              item##_slot++)
 
 #define STRV_FOREACH(item, strv) for (typeof(&(strv)[0]) item = (strv); item && *item; item++)
+
+/* -1, 0 or 1, for sorting. */
+#define CMP(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Binary search: how many of the indices i in [0, n) meet a condition that holds for a first part of them.
+ */
+#define PARTITION_POINT(i, n, condition)                                                                    \
+        ({                                                                                                  \
+                size_t low_ = 0, high_ = (n);                                                               \
+                while (low_ < high_) {                                                                      \
+                        size_t i = (low_ + high_) / 2;                                                      \
+                        if (condition)                                                                      \
+                                low_ = i + 1;                                                               \
+                        else                                                                                \
+                                high_ = i;                                                                  \
+                }                                                                                           \
+                low_;                                                                                       \
+        })
 
 /* Returns -EBADF, so that `fd = fd_close(fd)` also marks the variable as closed. Keeps errno. */
 static inline int fd_close(int fd) {

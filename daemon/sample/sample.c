@@ -19,6 +19,10 @@ __attribute__((constructor)) static void seed_setup(void) {
         seed = (uint64_t) g_random_int() << 32 | g_random_int();
 }
 
+uint64_t key_of_bytes(const void *bytes, size_t size, uint64_t key_so_far) {
+        return XXH3_64bits_withSeed(bytes, size, seed ^ key_so_far);
+}
+
 static uint64_t hash_fields(const void *numbers, size_t size, const char **const *fields) {
         uint64_t hash = XXH3_64bits_withSeed(numbers, size, seed);
 

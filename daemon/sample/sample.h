@@ -111,6 +111,9 @@ typedef struct CgroupUsage {
         nsec_t pressure;
 } CgroupUsage;
 
+/* A key of the same kind for anything else. key_so_far is 0, or the key of the bytes before. */
+uint64_t key_of_bytes(const void *bytes, size_t size, uint64_t key_so_far);
+
 /* Each sets the key, once the other fields are final. */
 void frame_seal(Frame *frame);
 void task_labels_seal(TaskLabels *labels);

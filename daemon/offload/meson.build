@@ -1,0 +1,4 @@
+liboffload = static_library('offload',
+        'offload.c',
+        dependencies : [status])
+offload = declare_dependency(link_with : liboffload, dependencies : [common])

@@ -1,0 +1,25 @@
+/* What the stack copier's BPF program and its reader agree on. */
+#pragma once
+
+#include <linux/types.h>
+
+#define COPY_BLOCK_SIZE 4096UL
+#define COPY_BLOCKS_MAX 128
+#define COPY_BLOCKS_BLIND 8 /* where the top of the stack cannot be found */
+
+typedef struct CopierSettings {
+        __u64 period;
+        __u64 wakeup_bytes;
+} CopierSettings;
+
+typedef struct StackCopy {
+        __u64 time;
+        __u64 sp;
+        __u64 cgroup_id;
+        __u64 started;
+        __u32 cpu, uid, nspid;
+        __u32 n_vanished; /* earlier ticks of this CPU for which the kernel ran no program and kept no sample
+                           */
+        __u64 size;       /* of bytes, which start at the block that holds sp */
+        __u8 bytes[];
+} StackCopy;

@@ -1,0 +1,188 @@
+/* Runs at every CPU sample, and copies the part of the user stack that is in use. A perf record has a fixed
+ * size of under 64 KiB; these copies are as small or as large as the stack. */
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "arch-bpf.h"
+#include "daemon/perf/copier-abi.h"
+
+#define COPY_SIZE_MAX ((COPY_BLOCKS_MAX - 1) * COPY_BLOCK_SIZE)
+#define PF_KTHREAD 0x00200000
+
+/* The few kernel fields that are read. libbpf finds their offsets in the running kernel's BTF. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct mm_struct {
+        unsigned long start_stack;
+};
+struct upid {
+        int nr;
+};
+struct pid {
+        unsigned level;
+        struct upid numbers[];
+};
+struct task_struct {
+        unsigned flags;
+        struct mm_struct *mm;
+        struct task_struct *group_leader;
+        struct pid *thread_pid;
+        __u64 start_boottime;
+        struct thread_struct thread;
+};
+struct hrtimer {
+        __s64 _softexpires; /* NOLINT(bugprone-reserved-identifier) */
+};
+struct hw_perf_event {
+        struct hrtimer hrtimer;
+};
+struct perf_event {
+        struct hw_perf_event hw;
+};
+struct bpf_perf_event_data_kern {
+        struct perf_event *event;
+};
+#pragma clang attribute pop
+
+typedef struct Ticks {
+        __u64 next; /* when the timer is due */
+        __u64 n_vanished;
+} Ticks;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_RINGBUF);
+} copies SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+        __uint(max_entries, 1);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(Ticks));
+} ticks_of_cpu SEC(".maps");
+
+const volatile CopierSettings settings = {};
+
+/* The kernel lends bpf_probe_read_user() only to programs under a GPL-compatible licence. */
+char program_license[] SEC("license") = "GPL";
+
+/* A tick that interrupts other BPF work is dropped with no record. It shows as a step in the timer's expiry
+ * that this program did not foresee; a timer that merely fired late was foreseen. */
+static __always_inline void count_vanished(Ticks *ticks, __u64 expiry, __u64 now) {
+        __u64 period = settings.period;
+
+        if (ticks->next > 0 && expiry > ticks->next && (expiry - ticks->next) % period == 0)
+                ticks->n_vanished += (expiry - ticks->next) / period;
+        ticks->next = expiry + period * (1 + (now + period / 16 - expiry) / period);
+}
+
+static __always_inline int is_near_above(__u64 top, __u64 sp) {
+        return top >= sp && top - sp <= COPY_SIZE_MAX;
+}
+
+/* Returns 0 if it is not known. */
+static __always_inline __u64 stack_top(struct task_struct *task, struct pt_regs *regs, __u64 sp) {
+        __u64 goroutine_stack[2];
+
+        __u64 top = BPF_CORE_READ(task, mm, start_stack);
+        if (is_near_above(top, sp))
+                return top;
+
+        /* A goroutine's descriptor opens with the bounds of its stack. */
+        if (bpf_probe_read_user(goroutine_stack, sizeof(goroutine_stack), (void *) ARCH_GOROUTINE(regs)) ==
+                    0 &&
+            goroutine_stack[0] <= sp && is_near_above(goroutine_stack[1], sp) &&
+            (goroutine_stack[0] | goroutine_stack[1]) % 2048 == 0 &&
+            __builtin_popcountll(goroutine_stack[1] - goroutine_stack[0]) == 1)
+                return goroutine_stack[1] - 1;
+
+        /* glibc and musl put a thread's own data just above its stack. */
+        top = ARCH_THREAD_POINTER(task);
+        return is_near_above(top, sp) ? top : 0;
+}
+
+static __always_inline __u32 innermost_pid(struct task_struct *leader) {
+        struct pid *pid = BPF_CORE_READ(leader, thread_pid);
+        __u64 level = BPF_CORE_READ(pid, level);
+        struct upid *upid =
+                (void *) pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
+
+        return BPF_CORE_READ(upid, nr);
+}
+
+/* room is a constant at each call, as the verifier demands of a reservation. */
+static __always_inline int submit(const StackCopy *header, __u64 n_blocks, const __u64 room) {
+        StackCopy *copy = bpf_ringbuf_reserve(&copies, sizeof(StackCopy) + room * COPY_BLOCK_SIZE, 0);
+        if (!copy)
+                return 0;
+
+        /* Block by block, since a large local array leaves pages that were never touched. Those read as
+         * zeroes. */
+        __u64 start = header->sp & ~(COPY_BLOCK_SIZE - 1);
+        for (__u64 i = 0; i < room && i < n_blocks; i++)
+                bpf_probe_read_user(copy->bytes + i * COPY_BLOCK_SIZE, COPY_BLOCK_SIZE,
+                                    (void *) (start + i * COPY_BLOCK_SIZE));
+
+        *copy = *header;
+        copy->size = n_blocks * COPY_BLOCK_SIZE;
+        bpf_ringbuf_submit(copy, bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) > settings.wakeup_bytes ?
+                                         BPF_RB_FORCE_WAKEUP :
+                                         BPF_RB_NO_WAKEUP);
+        return 1;
+}
+
+static __always_inline int submit_fitted(const StackCopy *header, __u64 n_blocks) {
+#define FIT(room)                                                                                           \
+        if (n_blocks <= room)                                                                               \
+        return submit(header, n_blocks, room)
+        FIT(1);
+        FIT(2);
+        FIT(4);
+        FIT(8);
+        FIT(16);
+        FIT(32);
+        FIT(72);
+        FIT(COPY_BLOCKS_MAX);
+        return 0;
+}
+
+SEC("perf_event")
+int perfd_copy(struct bpf_perf_event_data_kern *context) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        __u64 now = bpf_ktime_get_ns(), n_blocks = 0;
+        __u32 zero = 0;
+
+        Ticks *ticks = bpf_map_lookup_elem(&ticks_of_cpu, &zero);
+        if (!ticks)
+                return 1;
+        count_vanished(ticks, BPF_CORE_READ(context, event, hw.hrtimer._softexpires), now);
+
+        if (bpf_get_current_pid_tgid() == 0 && ticks->n_vanished == 0)
+                return 1;
+
+        struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+        StackCopy header = {
+                .time = now,
+                .cgroup_id = bpf_get_current_cgroup_id(),
+                .started = BPF_CORE_READ(leader, start_boottime),
+                .cpu = bpf_get_smp_processor_id(),
+                .uid = (__u32) bpf_get_current_uid_gid(),
+                .nspid = innermost_pid(leader),
+                .n_vanished = ticks->n_vanished,
+        };
+
+        if (BPF_CORE_READ(task, mm) && !(BPF_CORE_READ(task, flags) & PF_KTHREAD)) {
+                struct pt_regs *regs = (struct pt_regs *) bpf_task_pt_regs(task);
+
+                header.sp = ARCH_STACK_POINTER(regs);
+                __u64 top = stack_top(task, regs, header.sp);
+                n_blocks = top > 0 ? top / COPY_BLOCK_SIZE - header.sp / COPY_BLOCK_SIZE + 1 :
+                                     COPY_BLOCKS_BLIND;
+        }
+
+        if ((n_blocks > 0 && submit_fitted(&header, n_blocks)) || submit(&header, 0, 0))
+                ticks->n_vanished = 0;
+
+        return 1; /* The kernel goes on to write the sample itself, so a full ring here costs only depth. */
+}

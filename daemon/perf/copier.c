@@ -1,0 +1,222 @@
+#include <bpf/libbpf.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "common/log.h"
+#include "daemon/perf/copier-abi.h"
+#include "daemon/perf/copier-object.h"
+#include "daemon/perf/copier.h"
+#include "daemon/perf/event.h"
+#include "daemon/status/status.h"
+
+__asm__(".pushsection .rodata\n"
+        ".balign 8\n"
+        "copier_object: .incbin \"" COPIER_OBJECT_PATH "\"\n"
+        "copier_object_end:\n"
+        ".popsection");
+extern const char copier_object[] __attribute__((visibility("hidden")));
+extern const char copier_object_end[] __attribute__((visibility("hidden")));
+
+STATUS_GAUGE(rings, stack_bytes, "Memory of the ring that holds stack copies");
+STATUS_COUNTER(stacks, not_copied, "Samples whose stack found no room in the ring");
+
+/* The copies of one CPU that wait for their samples, oldest first. */
+typedef struct CopyQueue {
+        GArray *positions;
+        unsigned next;
+} CopyQueue;
+
+/* libbpf's own reader releases each record as it goes, but these are used in the order of their samples. */
+struct Copier {
+        struct bpf_object *object;
+        int program_fd, ring_fd;
+        nsec_t period;
+
+        size_t size, page_size;
+        uint64_t *consumer;
+        const uint64_t *producer; /* A page, then the data twice over so that no record wraps. */
+        uint64_t seen;            /* Records up to here are in the queues. */
+
+        unsigned n_cpus;
+        CopyQueue queues[];
+};
+
+static const uint32_t *length_at(const Copier *copier, uint64_t position) {
+        return (const void *) ((const uint8_t *) copier->producer + copier->page_size +
+                               (position & (copier->size - 1)));
+}
+
+static const StackCopy *copy_at(const Copier *copier, uint64_t position) {
+        return (const void *) ((const uint8_t *) length_at(copier, position) + BPF_RINGBUF_HDR_SZ);
+}
+
+/* Drops the copies whose samples were lost, and returns the next. The program's clock is read a moment
+ * before or after the sample's, depending on the kernel. */
+static const StackCopy *queue_seek(const Copier *copier, CopyQueue *queue, nsec_t time) {
+        for (; queue->next < queue->positions->len; queue->next++) {
+                const StackCopy *copy =
+                        copy_at(copier, g_array_index(queue->positions, uint64_t, queue->next));
+
+                if ((nsec_t) copy->time >= time - copier->period / 2)
+                        return copy;
+        }
+        return NULL;
+}
+
+/* Queues the records that are complete. One that another CPU is still writing holds up those behind it, for
+ * the microseconds that an interrupt lasts. */
+uint64_t copier_begin(Copier *copier) {
+        uint64_t end = __atomic_load_n(copier->producer, __ATOMIC_ACQUIRE), n_vanished = 0;
+        nsec_t deadline = 0;
+
+        while (copier->seen < end) {
+                uint32_t length = __atomic_load_n(length_at(copier, copier->seen), __ATOMIC_ACQUIRE);
+
+                if (length & BPF_RINGBUF_BUSY_BIT) {
+                        deadline = deadline ?: clock_now(CLOCK_MONOTONIC) + NSEC_PER_MSEC;
+                        if (clock_now(CLOCK_MONOTONIC) > deadline)
+                                break;
+                        continue;
+                }
+
+                const StackCopy *copy = copy_at(copier, copier->seen);
+                n_vanished += copy->n_vanished;
+                g_array_append_val(copier->queues[copy->cpu].positions, copier->seen);
+                copier->seen += BPF_RINGBUF_HDR_SZ + length;
+        }
+        return n_vanished;
+}
+
+void copier_complete(Copier *copier, Record *record) {
+        CopyQueue *queue = &copier->queues[record->cpu];
+        SampleRecord *sample = &record->sample;
+        const Abi *abi = sample->registers.abi;
+
+        const StackCopy *copy = queue_seek(copier, queue, record->time);
+        if (!copy || (nsec_t) copy->time > record->time + copier->period / 2 ||
+            (copy->size > 0 && (!abi || copy->sp != sample->registers.values[abi->sp]))) {
+                status_add(&stacks_not_copied, abi != NULL);
+                return;
+        }
+
+        queue->next++;
+        sample->hints = (TaskHints){ true, copy->uid, copy->nspid ?: ID_UNKNOWN, (nsec_t) copy->started,
+                                     copy->cgroup_id };
+        if (copy->size == 0) {
+                status_add(&stacks_not_copied, copy->sp != 0);
+                return;
+        }
+
+        size_t below = copy->sp % COPY_BLOCK_SIZE;
+        sample->stack = (StackView){ copy->sp, copy->bytes + below, copy->size - below };
+}
+
+void copier_end(Copier *copier, nsec_t until) {
+        uint64_t oldest = copier->seen;
+
+        FOREACH_ARRAY (queue, copier->queues, copier->n_cpus) {
+                if (queue_seek(copier, queue, until))
+                        oldest = MIN(oldest, g_array_index(queue->positions, uint64_t, queue->next));
+                g_array_remove_range(queue->positions, 0, queue->next);
+                queue->next = 0;
+        }
+        __atomic_store_n(copier->consumer, oldest, __ATOMIC_RELEASE);
+}
+
+_printf_(2, 0) static int on_libbpf_message(enum libbpf_print_level level,
+                                            const char *format,
+                                            va_list arguments) {
+        if (level == LIBBPF_WARN) {
+                g_autofree char *message = g_strdup_vprintf(format, arguments);
+
+                log_debug("%s", g_strchomp(message));
+        }
+        return 0;
+}
+
+static int copier_load(Copier *copier) {
+        CopierSettings settings = { .period = copier->period, .wakeup_bytes = copier->size / 2 };
+
+        libbpf_set_print(on_libbpf_message);
+        copier->object = bpf_object__open_mem(copier_object, copier_object_end - copier_object, NULL);
+        if (!copier->object)
+                return -errno;
+
+        struct bpf_map *ring = bpf_object__find_map_by_name(copier->object, "copies");
+        struct bpf_map *constants = bpf_object__find_map_by_name(copier->object, ".rodata");
+        int r = bpf_map__set_max_entries(ring, copier->size)                               ?:
+                        bpf_map__set_initial_value(constants, &settings, sizeof(settings)) ?:
+                        bpf_object__load(copier->object);
+        malloc_trim(0); /* libbpf has just been through megabytes of kernel types. */
+        if (r < 0)
+                return r;
+
+        copier->program_fd = bpf_program__fd(bpf_object__next_program(copier->object, NULL));
+        copier->ring_fd = bpf_map__fd(ring);
+        return 0;
+}
+
+static int copier_map(Copier *copier) {
+        void *mapping =
+                mmap(NULL, copier->page_size, PROT_READ | PROT_WRITE, MAP_SHARED, copier->ring_fd, 0);
+        if (mapping == MAP_FAILED)
+                return -errno;
+        copier->consumer = mapping;
+
+        mapping = mmap(NULL, copier->page_size + 2 * copier->size, PROT_READ, MAP_SHARED, copier->ring_fd,
+                       (off_t) copier->page_size);
+        if (mapping == MAP_FAILED)
+                return -errno;
+        copier->producer = mapping;
+
+        status_add(&rings_stack_bytes, (int64_t) copier->size);
+        return 0;
+}
+
+int copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error) {
+        unsigned n_cpus = cpu_count_possible();
+        g_autoptr(Copier) copier = g_malloc0(sizeof(Copier) + n_cpus * sizeof(CopyQueue));
+
+        copier->period = period;
+        copier->size = ring_size;
+        copier->page_size = getpagesize();
+        copier->n_cpus = n_cpus;
+        FOREACH_ARRAY (queue, copier->queues, n_cpus)
+                queue->positions = g_array_new(false, false, sizeof(uint64_t));
+
+        int r = copier_load(copier);
+        if (r < 0)
+                return error_set(error, r, "cannot load the BPF program: %m. It needs %s.",
+                                 r == -EPERM ? "CAP_BPF and CAP_PERFMON" :
+                                               "Linux 5.15 or later, with CONFIG_DEBUG_INFO_BTF");
+
+        r = copier_map(copier);
+        if (r < 0)
+                return error_set(error, r, "cannot map the BPF ring: %m");
+
+        *ret = g_steal_pointer(&copier);
+        return 0;
+}
+
+void copier_free(Copier *copier) {
+        if (copier->producer) {
+                munmap((void *) copier->producer, copier->page_size + 2 * copier->size);
+                status_add(&rings_stack_bytes, -(int64_t) copier->size);
+        }
+        if (copier->consumer)
+                munmap(copier->consumer, copier->page_size);
+        bpf_object__close(copier->object);
+        FOREACH_ARRAY (queue, copier->queues, copier->n_cpus)
+                g_array_unref(queue->positions);
+        g_free(copier);
+}
+
+int copier_attach(const Copier *copier, int event_fd) {
+        return negative_errno(ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, copier->program_fd));
+}
+
+int copier_fd(const Copier *copier) {
+        return copier->ring_fd;
+}

@@ -1,0 +1,24 @@
+/* Loads the BPF program that copies user stacks, and pairs its copies with the kernel's samples. */
+#pragma once
+
+#include "common/error.h"
+#include "daemon/perf/record.h"
+
+typedef struct Copier Copier;
+
+/* For a cpu-clock event of that period. ring_size is a power of two, and is shared by all CPUs. */
+int copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error);
+void copier_free(Copier *copier);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Copier, copier_free)
+
+int copier_attach(const Copier *copier, int event_fd);
+/* Wakes a poller when the ring is filling up. */
+int copier_fd(const Copier *copier);
+
+/* A pass spans one drain of the sample rings, and begins after the drain's `until` has passed. Returns how
+ * many samples the kernel dropped unrecorded because they interrupted other BPF work. */
+uint64_t copier_begin(Copier *copier);
+void copier_end(Copier *copier, nsec_t until);
+
+/* Gives the sample its stack and hints, if they were copied. The stack stays in place until copier_end(). */
+void copier_complete(Copier *copier, Record *record);

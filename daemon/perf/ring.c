@@ -1,0 +1,61 @@
+#include <string.h>
+#include <sys/mman.h>
+
+#include "daemon/perf/ring.h"
+
+int ring_map(Ring *ring, int fd, size_t size) {
+        size_t page_size = getpagesize();
+
+        size = MAX(size, page_size);
+        uint8_t *mapping = mmap(NULL, page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (mapping == MAP_FAILED)
+                return -errno;
+
+        *ring = (Ring){ .control = (void *) mapping, .data = mapping + page_size, .size = size };
+        return 0;
+}
+
+void ring_unmap(Ring *ring) {
+        if (ring->control)
+                munmap(ring->control, getpagesize() + ring->size);
+        *ring = (Ring){};
+}
+
+void ring_begin(Ring *ring) {
+        /* Pairs with the kernel's barrier between writing a record and moving the head. */
+        ring->end = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+}
+
+void ring_end(Ring *ring) {
+        /* The kernel may overwrite the records as soon as it sees this. */
+        __atomic_store_n(&ring->control->data_tail, ring->position, __ATOMIC_RELEASE);
+}
+
+static const void *ring_at(const Ring *ring, size_t offset) {
+        return ring->data + ((ring->position + offset) & (ring->size - 1));
+}
+
+const struct perf_event_header *ring_peek(const Ring *ring) {
+        uint64_t left = ring->end - ring->position;
+        const struct perf_event_header *header = ring_at(ring, 0);
+
+        if (left < sizeof(*header) || header->size < sizeof(*header) || header->size > left)
+                return NULL;
+        return header;
+}
+
+uint64_t ring_peek_word(const Ring *ring, size_t offset) {
+        return *(const uint64_t *) ring_at(ring, offset);
+}
+
+const struct perf_event_header *ring_read(Ring *ring, RecordBuffer *scratch) {
+        const struct perf_event_header *header = ring_at(ring, 0);
+        size_t before_wrap = ring->data + ring->size - (const uint8_t *) header;
+
+        ring->position += header->size;
+        if (header->size <= before_wrap)
+                return header;
+
+        memcpy(mempcpy(scratch, header, before_wrap), ring->data, header->size - before_wrap);
+        return (const void *) scratch;
+}
