@@ -1,0 +1,36 @@
+/* The table of threads, kept up to date from the kernel's records and, where those do not tell, from /proc.
+ */
+#pragma once
+
+#include "daemon/perf/stream.h"
+#include "daemon/tasks/cgroups.h"
+#include "daemon/tasks/thread.h"
+
+typedef struct Tasks Tasks;
+
+Tasks *tasks_new(Offload *offload, Cgroups *cgroups);
+/* After the offload has gone. */
+void tasks_free(Tasks *tasks);
+
+/* Reads every process from /proc. The records must be flowing already. */
+void tasks_scan(Tasks *tasks, nsec_t now);
+/* Until the first scan is in, a namespace's age is not settled. */
+bool tasks_are_settled(const Tasks *tasks);
+
+/* Takes a fork, exit, comm, mmap, namespaces or cgroup record. */
+void tasks_follow(Tasks *tasks, const Record *record);
+/* Records were lost, so nothing that came from records can be trusted. */
+void tasks_distrust(Tasks *tasks);
+
+/* The thread of a sample. If parts of it are missing and can be read, it is `inspecting` on return. */
+Thread *tasks_sampled(Tasks *tasks, const Record *record, nsec_t now);
+/* The cgroup of a sample, or 0 if only its thread can tell. */
+uint64_t tasks_sampled_cgroup(const Tasks *tasks, const Record *record);
+
+/* What was read from /proc holds only if no exec or pid re-use came before the read. So it waits for the
+ * next drain, and is applied after it. */
+bool tasks_await_drain(const Tasks *tasks);
+void tasks_drained(Tasks *tasks, nsec_t until);
+
+/* Forgets threads that are long gone. Called about once a second. */
+void tasks_sweep(Tasks *tasks, nsec_t now);
