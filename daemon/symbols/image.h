@@ -1,0 +1,88 @@
+/* The inside of Symbols. An image is one version of one binary, shared by all processes that map it, or the
+ * JIT code of one process. */
+#pragma once
+
+#include "daemon/offload/offload.h"
+#include "daemon/symbols/locate.h"
+#include "daemon/symbols/spans.h"
+#include "daemon/symbols/symbols.h"
+#include "daemon/symbols/worker.h"
+
+typedef struct Image Image;
+
+/* What one source in a worker has told about an image, and what is still to be asked of it. */
+typedef struct Layer {
+        Image *image;
+        SourceKind kind;
+        uint64_t source;
+        Spans spans;
+        unsigned generation; /* goes up when answers that are on their way have become stale */
+
+        GHashTable *wanted; /* of places */
+        /* Through whose mapping the file is reached, should the worker not have it open. */
+        Thread *asker;
+        Mapping asker_mapping;
+        bool asking;
+        nsec_t asked;
+
+        nsec_t retry_at;
+        unsigned n_failures;
+
+        /* While the worker may have the file open, which pins the mount that it was opened through. */
+        bool open, pins_mount;
+        Process *holder;
+        Identity holder_mounts;
+        nsec_t holder_seen;
+} Layer;
+
+struct Image {
+        unsigned n_refs; /* An image with none stays in the cache for a while. */
+        uint64_t key;
+        FileIdentity identity;
+        char *path, *build_id;
+        bool has_dwarf;
+        bool is_foreign; /* not an ELF file for this CPU, as when a JIT keeps its code in a memfd */
+        nsec_t used;
+        nsec_t fresh_until; /* of JIT code: the spans hold for samples up to this time */
+        Layer code, detail;
+};
+
+/* Hangs on a MappedFile. */
+typedef struct Binding {
+        Image *image; /* NULL until the file has been identified */
+        bool identifying;
+        nsec_t retry_at; /* after the file could not be reached */
+} Binding;
+
+struct Symbols {
+        Offload *offload;
+        Worker *worker, *background_worker;
+        GHashTable *images; /* by key */
+        GPtrArray *wanting; /* of Layer, each with a reference to its image */
+        GPtrArray *scratch; /* of FrameList, made for the current walk */
+        uint64_t last_source;
+        size_t size_max;
+        nsec_t now, detail_busy_since;
+        unsigned n_detail_jobs;
+};
+
+/* Finds or makes it, and adds a reference. */
+Image *image_get(Symbols *symbols, const char *path, const FileIdentity *identity, SourceKind kind);
+void image_unref(Image *image);
+void image_forget_spans(Image *image);
+void image_free(Image *image);
+
+Binding *binding_of(MappedFile *file);
+void binding_set_unreachable(Binding *binding);
+/* Starts to find out which image the mapping shows. */
+void binding_identify(Symbols *symbols, Binding *binding, const Thread *thread, const Mapping *mapping);
+
+/* Notes a place for the next look-up. Returns false if no answer is to be expected. */
+bool layer_want(Symbols *symbols, Layer *layer, uint64_t place, Thread *thread, const Mapping *mapping);
+void layer_forget_wanted(Layer *layer);
+void layer_ask(Symbols *symbols, Layer *layer);
+void layer_close(Symbols *symbols, Layer *layer);
+
+static inline bool layer_is_jit(const Layer *layer) {
+        return layer->kind == SOURCE_PERF_MAP || layer->kind == SOURCE_JITDUMP;
+}

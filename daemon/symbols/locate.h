@@ -1,0 +1,52 @@
+/* Finds and opens the files behind a process's mappings. But for locator_new(), all of this can block for
+ * ever, and runs on helper threads. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "daemon/tasks/thread.h"
+
+#define LOCATOR_ROOTS_MAX 4
+
+/* All that it takes to reach a file, copied out of the collector's tables. */
+typedef struct Locator {
+        uint32_t tid;
+        uint32_t
+                roots[LOCATOR_ROOTS_MAX]; /* tasks that are likely to see the same files; 0 after the last */
+        uint32_t uid, nspid;
+        nsec_t started;
+
+        uint64_t start, end, dev, inode;
+        nsec_t mapped_at;
+        char path[]; /* empty for anonymous memory */
+} Locator;
+
+/* For g_free(). */
+Locator *locator_new(const Thread *thread, const Mapping *mapping);
+
+/* One version of one file. */
+typedef struct FileIdentity {
+        uint64_t dev, inode, size;
+        nsec_t modified, changed;
+} FileIdentity;
+
+typedef struct Located {
+        int fd; /* O_PATH */
+        FileIdentity identity;
+        bool is_system_file; /* of the host's own system, which nobody waits to unmount */
+} Located;
+
+#define LOCATED_NONE ((Located){ .fd = -EBADF })
+void located_clear(Located *located);
+
+int locate_mapped_file(const Locator *locator, Located *ret);
+int locate_perf_map(const Locator *locator, Located *ret);
+
+/* Opens for reading what an O_PATH descriptor refers to. */
+int fd_reopen(int path_fd);
+
+/* An O_PATH descriptor of a regular file, which no link can lead out of the root. */
+int open_in_root(int root_fd, const char *path, struct stat *ret_stat);
+
+/* The first root of the locator that can be opened. */
+int locator_open_root(const Locator *locator);

@@ -1,0 +1,13 @@
+libsymbols = static_library('symbols',
+        'bpf-programs.c',
+        'debug-file.c',
+        'image.c',
+        'kallsyms.c',
+        'kernel.c',
+        'layer.c',
+        'locate.c',
+        'spans.c',
+        'symbols.c',
+        'worker.c',
+        dependencies : [sample, status, tasks, unwind])
+symbols = declare_dependency(link_with : libsymbols, dependencies : [sample, tasks, unwind])

@@ -1,0 +1,226 @@
+#include <string.h>
+
+#include "daemon/perf/event.h"
+#include "daemon/symbols/image.h"
+
+#define WORKER_TIMEOUT (4 * NSEC_PER_SEC)
+#define BACKGROUND_WORKER_TIMEOUT NSEC_PER_MINUTE
+
+/* Samples wait for inlined calls and lines only while the background worker keeps up. */
+#define DETAIL_PATIENCE (500 * NSEC_PER_MSEC)
+
+#define CACHE_SIZE_BASE (6 * MIB)
+#define CACHE_SIZE_PER_CPU (192 * KIB)
+
+#define ANONYMOUS_NAME "[anon]"
+
+static const Rule no_rule = {};
+
+/* A list of one frame that lasts for the walk. */
+static const FrameList *scratch_frame(Symbols *symbols, const char *name, const char *file, FrameKind kind) {
+        Frame *frame = frame_copy(&(Frame){ .name = name, .file = file, .kind = kind });
+        FrameList *list = g_malloc(sizeof(FrameList) + sizeof(Frame));
+
+        list->n = 1;
+        list->items[0] = *frame;
+        g_ptr_array_add(symbols->scratch, frame);
+        g_ptr_array_add(symbols->scratch, list);
+        return list;
+}
+
+static uint64_t file_offset(const Mapping *mapping, uint64_t address) {
+        return address - mapping->start + mapping->offset;
+}
+
+const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address) {
+        const Mapping *mapping = mappings_find(space->mappings, address);
+
+        if (!mapping)
+                return scratch_frame(symbols, "[unknown]", "[unknown]", FRAME_NATIVE);
+        if (!mapping->file)
+                return scratch_frame(symbols, ANONYMOUS_NAME, ANONYMOUS_NAME, FRAME_MANAGED);
+
+        g_autofree char *file = g_utf8_make_valid(mapping->file->path, -1);
+        g_autofree char *name = unnamed_frame_name(file, file_offset(mapping, address));
+        return scratch_frame(symbols, name, file, FRAME_NATIVE);
+}
+
+/* A JIT announces its dump by mapping it. */
+static const Mapping *find_jitdump(const Mappings *mappings) {
+        FOREACH_ARRAY (mapping, mappings->items, mappings->n)
+                if (mapping->file && g_str_has_suffix(mapping->file->path, ".dump") &&
+                    strstr(mapping->file->path, "/jit-"))
+                        return mapping;
+        return NULL;
+}
+
+static CodeState find_jit_code(
+        Symbols *symbols, const AddressSpace *space, const Mapping *mapping, uint64_t address, Code *ret) {
+        Process *process = space->thread->process;
+
+        if (!process->attachment.data) {
+                FileIdentity unique = { .inode = ++symbols->last_source };
+
+                process->attachment =
+                        (Attachment){ image_get(symbols, ANONYMOUS_NAME, &unique, SOURCE_PERF_MAP),
+                                      (GDestroyNotify) image_unref };
+        }
+
+        /* A JIT puts new code where old code was, so each batch of samples asks afresh. */
+        Image *image = process->attachment.data;
+        if (space->time > image->fresh_until) {
+                image_forget_spans(image);
+                image->fresh_until = symbols->now;
+        }
+        image->used = symbols->now;
+
+        const Span *span = spans_find(&image->code.spans, address);
+        if (!span && symbols->now >= image->code.retry_at) {
+                const Mapping *dump = find_jitdump(space->mappings);
+
+                image->code.kind = dump ? SOURCE_JITDUMP : SOURCE_PERF_MAP;
+                if (layer_want(symbols, &image->code, address, space->thread, dump ?: mapping))
+                        return CODE_PENDING;
+        }
+
+        *ret = span ? (Code){ span->rule, span->frames } : (Code){ &no_rule };
+        return CODE_KNOWN;
+}
+
+static CodeState find_detail(
+        Symbols *symbols, const AddressSpace *space, const Mapping *mapping, uint64_t offset, Code *code) {
+        const Binding *binding = mapping->file->attachment.data;
+        Layer *detail = &binding->image->detail;
+
+        const Span *span = spans_find(&detail->spans, offset);
+        if (span) {
+                code->frames = span->frames ?: code->frames;
+                return CODE_KNOWN;
+        }
+
+        bool keeps_up =
+                symbols->n_detail_jobs == 0 || symbols->now < symbols->detail_busy_since + DETAIL_PATIENCE;
+        return symbols->now >= binding->retry_at &&
+                               layer_want(symbols, detail, offset, space->thread, mapping) && keeps_up ?
+                       CODE_COARSE :
+                       CODE_KNOWN;
+}
+
+static CodeState find_file_code(Symbols *symbols,
+                                const AddressSpace *space,
+                                const Mapping *mapping,
+                                uint64_t address,
+                                bool with_detail,
+                                Code *ret) {
+        Binding *binding = binding_of(mapping->file);
+        bool reachable = symbols->now >= binding->retry_at;
+        uint64_t offset = file_offset(mapping, address);
+        Image *image = binding->image;
+
+        if (!image) {
+                if (reachable && !binding->identifying)
+                        binding_identify(symbols, binding, space->thread, mapping);
+                return reachable ? CODE_PENDING : CODE_UNREACHABLE;
+        }
+
+        image->used = symbols->now;
+        if (image->is_foreign)
+                return find_jit_code(symbols, space, mapping, address, ret);
+
+        const Span *span = spans_find(&image->code.spans, offset);
+        if (!span)
+                return reachable && layer_want(symbols, &image->code, offset, space->thread, mapping) ?
+                               CODE_PENDING :
+                               CODE_UNREACHABLE;
+
+        *ret = (Code){ span->rule, span->frames };
+        return with_detail && image->has_dwarf ? find_detail(symbols, space, mapping, offset, ret) :
+                                                 CODE_KNOWN;
+}
+
+CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret) {
+        const Mapping *mapping = mappings_find(space->mappings, address);
+
+        *ret = (Code){};
+        if (!mapping)
+                return CODE_UNMAPPED;
+        return mapping->file ? find_file_code(symbols, space, mapping, address, true, ret) :
+                               find_jit_code(symbols, space, mapping, address, ret);
+}
+
+bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address) {
+        const Mapping *mapping = mappings_find(space->mappings, address);
+        Code code;
+
+        if (!mapping)
+                return true;
+        if (!mapping->file) {
+                find_jit_code(symbols, space, mapping, address, &code);
+                return true;
+        }
+
+        find_file_code(symbols, space, mapping, address, false, &code);
+        return !binding_of(mapping->file)->identifying;
+}
+
+void symbols_begin(Symbols *symbols, nsec_t now) {
+        symbols->now = now;
+        if (symbols->scratch->len > 0)
+                g_ptr_array_set_size(symbols->scratch, 0);
+}
+
+void symbols_flush(Symbols *symbols) {
+        for (unsigned i = symbols->wanting->len; i-- > 0;) {
+                Layer *layer = symbols->wanting->pdata[i];
+
+                if (layer->asking)
+                        continue;
+                layer_ask(symbols, layer);
+                g_ptr_array_remove_index_fast(symbols->wanting, i);
+        }
+}
+
+static void wanting_done(void *p) {
+        Layer *layer = p;
+
+        layer_forget_wanted(layer);
+        image_unref(layer->image);
+}
+
+Symbols *symbols_new(Offload *offload) {
+        Symbols *symbols = g_new(Symbols, 1);
+
+        *symbols = (Symbols){
+                .offload = offload,
+                .worker = worker_new(false, WORKER_TIMEOUT),
+                .background_worker = worker_new(true, BACKGROUND_WORKER_TIMEOUT),
+                .images = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify) image_free),
+                .wanting = g_ptr_array_new_with_free_func(wanting_done),
+                .scratch = g_ptr_array_new_with_free_func(g_free),
+                .size_max = CACHE_SIZE_BASE + cpu_count_online() * CACHE_SIZE_PER_CPU,
+        };
+        return symbols;
+}
+
+void symbols_interrupt(Symbols *symbols) {
+        worker_interrupt(symbols->worker);
+        worker_interrupt(symbols->background_worker);
+}
+
+static void image_drop_holders(void *key, void *value, void *userdata) {
+        Image *image = value;
+
+        g_clear_pointer(&image->code.holder, process_unref);
+        g_clear_pointer(&image->detail.holder, process_unref);
+}
+
+void symbols_free(Symbols *symbols) {
+        g_ptr_array_unref(symbols->wanting);
+        g_ptr_array_unref(symbols->scratch);
+        /* First, since a process refers to images in turn. */
+        g_hash_table_foreach(symbols->images, image_drop_holders, NULL);
+        g_hash_table_unref(symbols->images);
+        worker_unref(symbols->worker);
+        worker_unref(symbols->background_worker);
+        g_free(symbols);
+}

@@ -1,0 +1,51 @@
+/* Rules and names for user addresses. What is not cached is asked of a worker, in batches, and the caller
+ * comes back later. */
+#pragma once
+
+#include "daemon/offload/offload.h"
+#include "daemon/symbols/spans.h"
+#include "daemon/tasks/thread.h"
+
+typedef struct Symbols Symbols;
+
+Symbols *symbols_new(Offload *offload);
+/* Cuts short what the workers are doing, so that the offload can stop. */
+void symbols_interrupt(Symbols *symbols);
+/* After the offload and the tasks have gone. */
+void symbols_free(Symbols *symbols);
+
+/* Whose addresses are being looked up. */
+typedef struct AddressSpace {
+        Thread *thread;
+        const Mappings *mappings;
+        nsec_t time;
+} AddressSpace;
+
+typedef enum CodeState {
+        CODE_KNOWN,
+        CODE_COARSE,      /* known, but inlined calls and lines are about to come */
+        CODE_PENDING,     /* has been asked for */
+        CODE_UNREACHABLE, /* its file cannot be read */
+        CODE_UNMAPPED,
+} CodeState;
+
+typedef struct Code {
+        const Rule *rule; /* NULL unless known */
+        const FrameList *frames;
+} Code;
+
+/* Begins a walk. What earlier calls returned is no longer valid, nor is it after offload_collect(). */
+void symbols_begin(Symbols *symbols, nsec_t now);
+
+CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret);
+/* As symbols_find(), for an address that may be needed soon. Returns false if its file must be identified
+ * first. */
+bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address);
+/* The frame for an address whose code is not known: file and offset, never the address itself. */
+const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address);
+
+/* Submits what has been asked for. */
+void symbols_flush(Symbols *symbols);
+
+/* Lets go of files and keeps the cache within bounds. Called about once a second. */
+void symbols_sweep(Symbols *symbols, nsec_t now);

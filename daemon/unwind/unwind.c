@@ -1,0 +1,201 @@
+#include <string.h>
+
+#include "daemon/unwind/unwind.h"
+
+bool rule_is_valid(const UnwindRule *rule, const RuleStep *steps) {
+        unsigned depth = 0;
+
+        if (rule->kind >= RULE_KIND_COUNT || rule->return_register >= ARCH_REGISTER_COUNT ||
+            rule->n_cfa_steps > RULE_CFA_STEPS_MAX || rule->n_steps < rule->n_cfa_steps ||
+            rule->n_steps - rule->n_cfa_steps > ARCH_REGISTER_COUNT)
+                return false;
+
+        FOREACH_ARRAY (step, steps, rule->n_cfa_steps) {
+                unsigned n_operands = step->op <= RULE_PUSH_NUMBER ? 0 : step->op == RULE_LOAD ? 1 : 2;
+
+                if (step->op > RULE_AT_LEAST || step->base >= ARCH_REGISTER_COUNT || depth < n_operands)
+                        return false;
+                depth = depth - n_operands + 1;
+        }
+
+        FOREACH_ARRAY (step, steps + rule->n_cfa_steps, rule->n_steps - rule->n_cfa_steps)
+                if ((step->op != RULE_RESTORE_SAVED && step->op != RULE_RESTORE_VALUE) ||
+                    step->target >= ARCH_REGISTER_COUNT || step->base > RULE_BASE_CFA)
+                        return false;
+
+        return depth > 0 || rule->kind == RULE_NONE || rule->kind == RULE_OUTERMOST;
+}
+
+void unwinder_init(Unwinder *unwinder, const Registers *registers, StackView stack, CallChain chain) {
+        *unwinder = (Unwinder){
+                .registers = *registers,
+                .stack = stack,
+                .interrupted = true,
+                .chain = chain,
+                .chain_fp = registers->values[registers->abi->fp],
+        };
+}
+
+static bool load(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
+        uint64_t offset = address - unwinder->stack.address;
+        size_t word_size = unwinder->registers.abi->word_size;
+        uint32_t half;
+
+        if (offset >= unwinder->stack.size || unwinder->stack.size - offset < word_size)
+                return false;
+
+        if (word_size == sizeof(*ret))
+                memcpy(ret, unwinder->stack.bytes + offset, sizeof(*ret));
+        else {
+                memcpy(&half, unwinder->stack.bytes + offset, sizeof(half));
+                *ret = half;
+        }
+        return true;
+}
+
+static uint64_t combine(RuleOp op, uint64_t a, uint64_t b) {
+        switch (op) {
+        case RULE_ADD:
+                return a + b;
+        case RULE_SUBTRACT:
+                return a - b;
+        case RULE_MULTIPLY:
+                return a * b;
+        case RULE_AND:
+                return a & b;
+        case RULE_SHIFT_LEFT:
+                return a << (b % 64);
+        default:
+                return (int64_t) a >= (int64_t) b;
+        }
+}
+
+static bool compute_cfa(const Unwinder *unwinder, const RuleStep *steps, size_t n_steps, uint64_t *ret) {
+        uint64_t below[RULE_CFA_STEPS_MAX], top = 0;
+        size_t depth = 0;
+
+        FOREACH_ARRAY (step, steps, n_steps)
+                if (step->op <= RULE_PUSH_NUMBER) {
+                        below[depth++] = top;
+                        top = step->number +
+                              (step->op == RULE_PUSH_REGISTER ? unwinder->registers.values[step->base] : 0);
+                } else if (step->op == RULE_LOAD) {
+                        if (!load(unwinder, top, &top))
+                                return false;
+                } else if (depth > 0)
+                        top = combine(step->op, below[--depth], top);
+
+        *ret = top;
+        return true;
+}
+
+static UnwindResult follow_rule(Unwinder *unwinder, const UnwindRule *rule, const RuleStep *steps) {
+        const Registers *callee = &unwinder->registers;
+        const Abi *abi = callee->abi;
+        uint64_t sp = callee->values[abi->sp], cfa;
+        Registers caller = *callee;
+        bool returns =
+                unwinder->interrupted; /* Only a leaf can still have its return address in a register. */
+
+        if (!compute_cfa(unwinder, steps, rule->n_cfa_steps, &cfa))
+                return UNWIND_BEYOND_COPY;
+        caller.values[abi->sp] = cfa;
+
+        FOREACH_ARRAY (step, steps + rule->n_cfa_steps, rule->n_steps - rule->n_cfa_steps) {
+                uint64_t address =
+                        (step->base == RULE_BASE_CFA ? cfa : callee->values[step->base]) + step->number;
+
+                if (step->op == RULE_RESTORE_VALUE)
+                        caller.values[step->target] = address;
+                else if (address < sp && unwinder->interrupted && step->target != rule->return_register)
+                        continue; /* Popped already: compilers leave such rules standing in epilogues. */
+                else if (!load(unwinder, address, &caller.values[step->target]))
+                        return address < sp ? UNWIND_STUCK : UNWIND_BEYOND_COPY;
+                returns |= step->target == rule->return_register;
+        }
+
+        /* A stack only ever unwinds upwards, which also ends rules that would loop. */
+        uint64_t caller_sp = caller.values[abi->sp];
+        if (!returns ||
+            (rule->kind != RULE_SIGNAL && (caller_sp < sp || (caller_sp == sp && !unwinder->interrupted))))
+                return UNWIND_STUCK;
+
+        caller.values[abi->pc] = arch_return_address(caller.values[rule->return_register]);
+        unwinder->registers = caller;
+        unwinder->interrupted = rule->kind == RULE_SIGNAL;
+        return UNWIND_NEXT;
+}
+
+static UnwindResult follow_frame_pointer(Unwinder *unwinder) {
+        const Abi *abi = unwinder->registers.abi;
+        uint64_t *values = unwinder->registers.values, fp = values[abi->fp], caller_fp, return_address;
+
+        if (fp < values[abi->sp] || fp % abi->word_size != 0)
+                return UNWIND_STUCK;
+        if (!load(unwinder, fp, &caller_fp) || !load(unwinder, fp + abi->word_size, &return_address))
+                return UNWIND_BEYOND_COPY;
+
+        values[abi->sp] = fp + 2 * (uint64_t) abi->word_size;
+        values[abi->fp] = caller_fp;
+        values[abi->pc] = arch_return_address(return_address);
+        unwinder->interrupted = false;
+        return UNWIND_NEXT;
+}
+
+/* Retraces the kernel's walk over the copy. If it passes through this frame's record, then the kernel read
+ * this frame's return address there. */
+static bool join_chain(Unwinder *unwinder) {
+        uint64_t fp = unwinder->chain_fp;
+
+        for (size_t i = 1; i < unwinder->chain.length; i++) {
+                if (fp == unwinder->registers.values[unwinder->registers.abi->fp]) {
+                        unwinder->chain_next = i;
+                        return true;
+                }
+                if (!load(unwinder, fp, &fp))
+                        break;
+        }
+        return false;
+}
+
+UnwindResult unwinder_step(Unwinder *unwinder, const UnwindRule *rule, const RuleStep *steps) {
+        if (rule->kind == RULE_OUTERMOST)
+                return UNWIND_COMPLETE;
+
+        /* Through a frame with no record, the chain would skip a caller unnoticed. */
+        bool has_record = rule->kind == RULE_NONE || rule->has_frame_record;
+
+        if (unwinder->chain_next == 0) {
+                UnwindResult result = rule->kind == RULE_NONE ? follow_frame_pointer(unwinder) :
+                                                                follow_rule(unwinder, rule, steps);
+                if (result == UNWIND_NEXT || !has_record || !join_chain(unwinder))
+                        return result;
+        }
+
+        if (!has_record || unwinder->chain_next >= unwinder->chain.length)
+                return UNWIND_BEYOND_COPY;
+
+        unwinder->registers.values[unwinder->registers.abi->pc] =
+                arch_return_address(unwinder->chain.addresses[unwinder->chain_next++]);
+        unwinder->interrupted = false;
+        return UNWIND_NEXT;
+}
+
+void unwinder_guess(const Unwinder *unwinder,
+                    uint64_t low,
+                    uint64_t high,
+                    void (*visit)(void *userdata, uint64_t address),
+                    void *userdata) {
+        const Abi *abi = unwinder->registers.abi;
+        uint64_t word;
+
+        for (uint64_t address = unwinder->registers.values[abi->sp]; load(unwinder, address, &word);
+             address += abi->word_size) {
+                word = arch_return_address(word);
+                if (word > low && word <= high)
+                        visit(userdata, word - 1);
+        }
+
+        for (size_t i = unwinder->chain_next; i > 0 && i < unwinder->chain.length; i++)
+                visit(userdata, arch_return_address(unwinder->chain.addresses[i]) - 1);
+}
