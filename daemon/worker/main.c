@@ -10,24 +10,10 @@
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/source.h"
 
-static const SourceType *const source_types[] = {
-        [SOURCE_ELF] = &elf_source_type,
-};
-
 static GHashTable *sources;
 
 static void source_free(void *source) {
         ((Source *) source)->type->free(source);
-}
-
-void answer_add_frame(Answer *answer, char *name, char *source, uint32_t line) {
-        if (answer->span.n_frames == WORKER_FRAMES_MAX) {
-                AnswerFrame *replaced = &answer->frames[--answer->span.n_frames];
-
-                g_free(replaced->name);
-                g_free(replaced->source);
-        }
-        answer->frames[answer->span.n_frames++] = (AnswerFrame){ name, source, line };
 }
 
 static void append(GByteArray *reply, const void *bytes, size_t size) {
@@ -67,16 +53,18 @@ static ReplyHeader look_up(Source *source, const uint64_t *places, size_t n_plac
                 append_answer(reply, &answer);
                 answered_until = answer.span.end;
         }
+        if (source->type->rest)
+                source->type->rest(source);
         return (ReplyHeader){ .n_places = i };
 }
 
 static int open_source(const Request *request, Source *previous, const int *fds, OpenReply *opened) {
         Source *source;
 
-        if (request->kind >= G_N_ELEMENTS(source_types))
+        const SourceType *type = source_type_of(request->kind);
+        if (!type)
                 return -EINVAL;
 
-        const SourceType *type = source_types[request->kind];
         int r = type->open(previous && previous->type == type ? previous : NULL, fds[0], fds[1], &source,
                            opened);
         if (r >= 0 && source != previous)

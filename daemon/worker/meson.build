@@ -1,13 +1,15 @@
-libelf = dependency('libelf')
-libdw = dependency('libdw')
+worker_sources = files(
+        'elf-file.c',
+        'sandbox.c',
+        'sources.c')
+worker_dependencies = [unwind, dependency('libelf'), dependency('libdw'), dependency('libseccomp'), dependency('zlib')]
 
 subdir('elf')
+subdir('dwarf')
+subdir('runtimes')
 
-executable('perfd-worker',
-        'elf-file.c',
-        'main.c',
-        'sandbox.c',
-        elf_source_files,
-        dependencies : [unwind, libelf, libdw, dependency('libseccomp'), dependency('zlib'), elf_source_dependencies],
-        install : true,
-        install_dir : libexecdir)
+libworker = static_library('worker', worker_sources, elf_source_files,
+                           dependencies : [worker_dependencies, elf_source_dependencies])
+worker = declare_dependency(link_with : libworker, dependencies : worker_dependencies)
+
+executable('perfd-worker', 'main.c', dependencies : worker, install : true, install_dir : libexecdir)

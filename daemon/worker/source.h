@@ -34,10 +34,14 @@ typedef struct SourceType {
         /* The answer comes with the widest span, no rule, no frames, and the place as its function. */
         void (*look_up)(Source *source, uint64_t place, Answer *answer);
         void (*free)(Source *source);
+        void (*rest)(Source *source); /* optional: after each batch of look-ups */
 } SourceType;
 
 struct Source {
         const SourceType *type;
 };
 
-extern const SourceType elf_source_type;
+extern const SourceType elf_source_type, dwarf_source_type;
+
+/* NULL for a kind that does not exist. */
+const SourceType *source_type_of(SourceKind kind);

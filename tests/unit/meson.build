@@ -5,6 +5,9 @@ subdir('collector')
 subdir('containers')
 subdir('store')
 subdir('api')
+subdir('events')
+subdir('runtimes')
+subdir('unwind')
 
 foreach row : unit_tests
         test(row[0], executable('test-' + row[0], row[1], dependencies : [common, cmocka, row[2]]),

@@ -1,0 +1,3 @@
+subdir('events')
+subdir('matrix')
+subdir('runtimes')

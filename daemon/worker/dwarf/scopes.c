@@ -1,0 +1,128 @@
+#include <dwarf.h>
+
+#include "daemon/worker/dwarf/scopes.h"
+
+#define NESTING_MAX 64
+
+typedef struct Range {
+        uint64_t start, end;
+        Dwarf_Off die;
+} Range;
+
+struct Scopes {
+        Dwarf *dwarf;
+        GArray *units;         /* of Range; made only when .debug_aranges has no answer */
+        GHashTable *functions; /* a unit's offset to its array of Range */
+};
+
+Scopes *scopes_new(Dwarf *dwarf) {
+        Scopes *scopes = g_new(Scopes, 1);
+
+        *scopes = (Scopes){ dwarf, .functions = g_hash_table_new_full(NULL, NULL, NULL,
+                                                                      (GDestroyNotify) g_array_unref) };
+        return scopes;
+}
+
+void scopes_free(Scopes *scopes) {
+        g_clear_pointer(&scopes->units, g_array_unref);
+        g_hash_table_unref(scopes->functions);
+        g_free(scopes);
+}
+
+static void ranges_add(GArray *ranges, Dwarf_Die *die) {
+        Dwarf_Addr base, start, end;
+
+        /* Linkers leave the code that they discarded at address 0 or 1. */
+        for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+                if (start > 1 && start < end) {
+                        Range range = { start, end, dwarf_dieoffset(die) };
+
+                        g_array_append_val(ranges, range);
+                }
+}
+
+static int range_compare(const void *a, const void *b) {
+        return CMP(((const Range *) a)->start, ((const Range *) b)->start);
+}
+
+static bool ranges_find(const Scopes *scopes, const GArray *ranges, uint64_t address, Dwarf_Die *ret) {
+        const Range *items = (const Range *) ranges->data;
+        size_t n = PARTITION_POINT(i, ranges->len, items[i].start <= address);
+
+        return n > 0 && address < items[n - 1].end && dwarf_offdie(scopes->dwarf, items[n - 1].die, ret);
+}
+
+/* clang writes no .debug_aranges, and a program may be linked from both kinds of unit. */
+static void index_units(Scopes *scopes) {
+        Dwarf_Die unit;
+
+        scopes->units = g_array_new(false, false, sizeof(Range));
+        for (Dwarf_CU *next = NULL;
+             dwarf_get_units(scopes->dwarf, next, &next, NULL, NULL, &unit, NULL) == 0;)
+                if (dwarf_tag(&unit) == DW_TAG_compile_unit || dwarf_tag(&unit) == DW_TAG_skeleton_unit)
+                        ranges_add(scopes->units, &unit);
+        g_array_sort(scopes->units, range_compare);
+}
+
+bool scopes_find_unit(Scopes *scopes, uint64_t address, Dwarf_Die *ret) {
+        if (dwarf_addrdie(scopes->dwarf, address, ret))
+                return true;
+
+        if (!scopes->units)
+                index_units(scopes);
+        return ranges_find(scopes, scopes->units, address, ret);
+}
+
+/* Functions can be defined inside namespaces, types, and other functions, as lambdas are. */
+static void index_functions(GArray *ranges, Dwarf_Die *parent, unsigned depth) {
+        Dwarf_Die die;
+
+        for (int r = dwarf_child(parent, &die); r == 0 && depth < NESTING_MAX;
+             r = dwarf_siblingof(&die, &die))
+                switch (dwarf_tag(&die)) {
+                case DW_TAG_subprogram:
+                        ranges_add(ranges, &die);
+                        __attribute__((fallthrough));
+                case DW_TAG_namespace:
+                case DW_TAG_module:
+                case DW_TAG_lexical_block:
+                case DW_TAG_class_type:
+                case DW_TAG_structure_type:
+                case DW_TAG_union_type:
+                        index_functions(ranges, &die, depth + 1);
+                        break;
+                default:
+                        break;
+                }
+}
+
+static bool enter_child(Dwarf_Die *die, uint64_t address) {
+        for (int r = dwarf_child(die, die); r == 0; r = dwarf_siblingof(die, die)) {
+                int tag = dwarf_tag(die);
+
+                if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block) &&
+                    dwarf_haspc(die, address) > 0)
+                        return true;
+        }
+        return false;
+}
+
+size_t scopes_find(Scopes *scopes, Dwarf_Die *unit, uint64_t address, Dwarf_Die ret[static SCOPES_MAX]) {
+        void *key = GSIZE_TO_POINTER(dwarf_dieoffset(unit));
+        GArray *functions = g_hash_table_lookup(scopes->functions, key);
+        Dwarf_Die die;
+        size_t n = 0;
+
+        if (!functions) {
+                functions = g_array_new(false, false, sizeof(Range));
+                index_functions(functions, unit, 0);
+                g_array_sort(functions, range_compare);
+                g_hash_table_insert(scopes->functions, key, functions);
+        }
+
+        for (bool found = ranges_find(scopes, functions, address, &die); found && n < SCOPES_MAX;
+             found = enter_child(&die, address))
+                if (dwarf_tag(&die) != DW_TAG_lexical_block)
+                        ret[n++] = die;
+        return n;
+}
