@@ -1,0 +1,18 @@
+/* The kernel's registers, for the stack copier. Field offsets are filled in when it is loaded. */
+#pragma once
+
+struct pt_regs {
+        __u64 regs[31];
+        __u64 sp;
+} __attribute__((preserve_access_index));
+
+struct thread_struct {
+        struct {
+                unsigned long tp_value;
+        } __attribute__((preserve_access_index)) uw;
+} __attribute__((preserve_access_index));
+
+#define ARCH_STACK_POINTER(saved) BPF_CORE_READ(saved, sp)
+#define ARCH_GOROUTINE(saved) BPF_CORE_READ(saved, regs[28])
+/* As of the last switch of tasks. A thread gets its value from clone(), and keeps it. */
+#define ARCH_THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)

@@ -1,0 +1,1 @@
+arch_sources = files('registers.c')
