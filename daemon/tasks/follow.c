@@ -33,6 +33,7 @@ static void on_fork(Tasks *tasks, const Record *record) {
 
         /* Its namespaces come in the next record. */
         Thread *thread = thread_new(process, record->tid);
+        thread->since = record->time;
         if (parent) {
                 strcpy(thread->name, parent->name);
                 thread->known = parent->known & THREAD_NAME;
@@ -63,8 +64,10 @@ static Thread *on_exec(Tasks *tasks, const Thread *leader) {
 static void on_comm(Tasks *tasks, const Record *record) {
         Thread *thread = table_ensure(tasks, record->pid, record->tid);
 
-        if (record->comm.exec)
+        if (record->comm.exec) {
                 thread = on_exec(tasks, thread);
+                thread->since = record->time;
+        }
 
         g_strlcpy(thread->name, record->comm.name, sizeof(thread->name));
         thread->known |= THREAD_NAME;

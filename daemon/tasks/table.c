@@ -236,6 +236,15 @@ static Thread *stand_in_new(uint32_t pid, const char *name) {
         return thread;
 }
 
+Thread *tasks_recall(Tasks *tasks, const Record *record) {
+        Thread *thread = record->pid == 0 ? tasks->idle : table_find(tasks, record->tid);
+
+        if (thread &&
+            (record->pid == 0 || (thread->process->pid == record->pid && thread->since <= record->time)))
+                return thread_ref(thread);
+        return stand_in_new(record->pid, "");
+}
+
 Tasks *tasks_new(Offload *offload, Cgroups *cgroups) {
         nsec_t boot_time = clock_now(CLOCK_REALTIME) - clock_now(CLOCK_BOOTTIME);
         Tasks *tasks = g_new(Tasks, 1);

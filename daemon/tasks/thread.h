@@ -41,6 +41,7 @@ typedef struct Thread {
         ThreadParts known; /* but for THREAD_PROCESS, which is process->complete */
         TaskLabels *labels;
 
+        nsec_t since;    /* its fork or exec; 0 if that was not seen */
         nsec_t exited;   /* or was last sampled after that; 0 while it lives */
         bool superseded; /* its tid now means another program or thread */
         bool inspecting; /* a read of /proc is under way */

@@ -1,0 +1,254 @@
+#include <sched.h>
+
+#include "daemon/collector/collector.h"
+#include "daemon/collector/sampler.h"
+#include "daemon/perf/event.h"
+#include "daemon/status/status.h"
+
+#define DRAIN_INTERVAL (NSEC_PER_SEC / 2)
+#define TIMER_ACCURACY (10 * NSEC_PER_MSEC)
+#define SWEEP_INTERVAL NSEC_PER_SEC
+#define SHUTDOWN_TIMEOUT NSEC_PER_SEC
+
+/* An exec writes about 1 KiB of records. */
+#define TASK_RING_SIZE (512 * KIB)
+#define TASK_RING_SIZE_BIG_HOST (256 * KIB)
+#define BIG_HOST_CPUS 32
+
+STATUS_COUNTER(tasks,
+               lost_records,
+               "Fork, exec, mapping and namespace records that found no room in their ring");
+
+struct Collector {
+        Offload *offload;
+        StreamSet *streams;
+        Stages stages;
+        Pipeline *pipeline;
+        Stream *task_stream;
+        Sampler *sampler;
+        Events *events;
+        sd_event_source *timer, *rings_source, *offload_source;
+        nsec_t swept;
+};
+
+static void on_task_record(void *userdata, Record *record) {
+        const Stages *stages = userdata;
+
+        if (record->type == PERF_RECORD_KSYMBOL)
+                kernel_follow(stages->kernel, record);
+        else if (record->type == PERF_RECORD_LOST) {
+                status_add(&tasks_lost_records, (int64_t) record->n_lost);
+                tasks_distrust(stages->tasks);
+        } else
+                tasks_follow(stages->tasks, record);
+}
+
+static void on_task_gap(void *userdata) {
+        tasks_distrust(((const Stages *) userdata)->tasks);
+}
+
+/* These records have rings of their own, so that no flood of samples can push them out. */
+static int open_task_stream(Collector *collector, Error *error) {
+        StreamSpec spec = {
+                .name = "the events that follow processes",
+                .attr = { .type = PERF_TYPE_SOFTWARE,
+                          .config = PERF_COUNT_SW_DUMMY,
+                          .task = true,
+                          .comm = true,
+                          .comm_exec = true,
+                          .mmap = true, /* mmap2 only changes the format */
+                          .mmap2 = true,
+                          .namespaces = true,
+                          .cgroup = true,
+                          .ksymbol = true },
+                .ring_size = cpu_count_online() < BIG_HOST_CPUS ? TASK_RING_SIZE : TASK_RING_SIZE_BIG_HOST,
+                .userdata = &collector->stages,
+                .on_record = on_task_record,
+                .on_gap = on_task_gap,
+        };
+
+        return stream_open(collector->streams, &spec, &collector->task_stream, error);
+}
+
+static void drain(Collector *collector, nsec_t until) {
+        sampler_begin(collector->sampler, until);
+        stream_set_drain(collector->streams, until);
+        sampler_end(collector->sampler, until);
+        tasks_drained(collector->stages.tasks, until);
+        status_heartbeat();
+}
+
+static void sweep(Collector *collector, nsec_t now) {
+        stream_set_follow_cpus(collector->streams);
+        events_sweep(collector->events, now);
+        tasks_sweep(collector->stages.tasks, now);
+        cgroups_sweep(collector->stages.cgroups, now);
+        symbols_sweep(collector->stages.symbols, now);
+        collector->swept = now;
+}
+
+/* One turn of the collector: take what the helpers have found, move the samples on, and set the helpers off.
+ */
+static void turn(Collector *collector, bool must_drain) {
+        offload_collect(collector->offload);
+
+        nsec_t now = clock_now(CLOCK_MONOTONIC);
+        bool inspected = tasks_await_drain(collector->stages.tasks);
+
+        pipeline_set_time(collector->pipeline, now);
+        if (!inspected)
+                pipeline_resume(collector->pipeline);
+        if (must_drain || inspected)
+                drain(collector, now);
+        if (inspected)
+                pipeline_resume(collector->pipeline);
+        if (must_drain && now > collector->swept + SWEEP_INTERVAL - DRAIN_INTERVAL / 2)
+                sweep(collector, now);
+
+        symbols_flush(collector->stages.symbols);
+        store_publish(collector->stages.store);
+        offload_start(collector->offload);
+}
+
+static void on_request(void *collector) {
+        turn(collector, true);
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
+        turn(userdata, true);
+        return sd_event_source_set_time_relative(source, DRAIN_INTERVAL / NSEC_PER_USEC);
+}
+
+static int on_rings(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+        turn(userdata, true);
+        return 0;
+}
+
+static int on_offload(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+        turn(userdata, false);
+        return 0;
+}
+
+static int attach(Collector *collector, sd_event *event) {
+        int r = sd_event_add_time_relative(event, &collector->timer, CLOCK_MONOTONIC, 0,
+                                           TIMER_ACCURACY / NSEC_PER_USEC, on_timer, collector);
+        if (r >= 0)
+                r = sd_event_source_set_enabled(collector->timer, SD_EVENT_ON);
+        if (r >= 0)
+                r = sd_event_add_io(event, &collector->rings_source, stream_set_fd(collector->streams),
+                                    EPOLLIN, on_rings, collector);
+        if (r >= 0)
+                r = sd_event_add_io(event, &collector->offload_source, offload_fd(collector->offload),
+                                    EPOLLIN | EPOLLET, on_offload, collector);
+        return r;
+}
+
+int collector_check_host(Error *error) {
+        struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+                                        .config = PERF_COUNT_SW_DUMMY,
+                                        .namespaces = true };
+
+        _cleanup_close_ int fd = event_open(&attr, sched_getcpu(), -EBADF, -EBADF);
+        return fd < 0 ? event_explain(fd, "perf events", error) : procfs_check(error);
+}
+
+int collector_new(sd_event *event, const Config *config, Store *store, Collector **ret, Error *error) {
+        g_autoptr(Collector) collector = g_new0(Collector, 1);
+        Stages *stages = &collector->stages;
+
+        int r = offload_new(&collector->offload) ?: stream_set_new(&collector->streams);
+        if (r < 0)
+                return error_set(error, r, "Cannot set up the collector: %m");
+
+        /* First, so that nothing happens unseen after the scans. */
+        r = open_task_stream(collector, error);
+        if (r < 0)
+                return r;
+
+        stages->store = store;
+        stages->cgroups = cgroups_new(collector->offload);
+        stages->tasks = tasks_new(collector->offload, stages->cgroups);
+        stages->kernel = kernel_new(collector->offload);
+        stages->symbols = symbols_new(collector->offload);
+        collector->pipeline = pipeline_new(stages);
+        collector->events = events_new(&(EventsHost){ event, collector->offload, collector->streams,
+                                                      collector->pipeline, stages, on_request, collector });
+
+        r = collector_reload(collector, config, error);
+        if (r < 0)
+                return r;
+
+        r = attach(collector, event);
+        if (r < 0)
+                return error_set(error, r, "Cannot set up the event loop: %m");
+
+        tasks_scan(stages->tasks, clock_now(CLOCK_MONOTONIC));
+        status_heartbeat();
+        *ret = g_steal_pointer(&collector);
+        return 0;
+}
+
+int collector_reload(Collector *collector, const Config *config, Error *error) {
+        if (!collector->sampler || !sampler_matches(collector->sampler, config)) {
+                Sampler *sampler;
+
+                int r = sampler_new(config, DRAIN_INTERVAL, collector->streams, collector->pipeline,
+                                    collector->stages.store, &sampler, error);
+                if (r < 0)
+                        return r;
+
+                /* The old one's samples count up to the moment when the new one began. */
+                if (collector->sampler) {
+                        drain(collector, sampler_covered_until(sampler));
+                        sampler_free(collector->sampler);
+                }
+                collector->sampler = sampler;
+        }
+
+        cgroups_configure(collector->stages.cgroups, config);
+        events_configure(collector->events, config);
+        return 0;
+}
+
+Events *collector_events(const Collector *collector) {
+        return collector->events;
+}
+
+static void finish_samples(Collector *collector) {
+        nsec_t deadline = clock_now(CLOCK_MONOTONIC) + SHUTDOWN_TIMEOUT;
+
+        turn(collector, true);
+        while (!pipeline_is_empty(collector->pipeline) && clock_now(CLOCK_MONOTONIC) < deadline) {
+                g_usleep(5 * G_TIME_SPAN_MILLISECOND);
+                turn(collector, false);
+        }
+}
+
+void collector_free(Collector *collector) {
+        Stages *stages = &collector->stages;
+
+        sd_event_source_disable_unref(collector->timer);
+        sd_event_source_disable_unref(collector->rings_source);
+        sd_event_source_disable_unref(collector->offload_source);
+
+        if (collector->sampler)
+                finish_samples(collector);
+        g_clear_pointer(&collector->sampler, sampler_free);
+        if (collector->events)
+                events_stop(collector->events);
+        g_clear_pointer(&collector->task_stream, stream_free);
+        g_clear_pointer(&collector->streams, stream_set_free);
+
+        if (collector->pipeline) {
+                pipeline_free(collector->pipeline);
+                store_publish(stages->store);
+                symbols_interrupt(stages->symbols);
+        }
+        g_clear_pointer(&collector->offload, offload_free);
+        g_clear_pointer(&collector->events, events_free);
+        g_clear_pointer(&stages->tasks, tasks_free);
+        g_clear_pointer(&stages->symbols, symbols_free);
+        g_clear_pointer(&stages->kernel, kernel_free);
+        g_clear_pointer(&stages->cgroups, cgroups_free);
+        g_free(collector);
+}

@@ -1,0 +1,5 @@
+libcollector = static_library('collector',
+        'collector.c',
+        'sampler.c',
+        dependencies : [events, status])
+collector = declare_dependency(link_with : libcollector, dependencies : [events])

@@ -1,0 +1,190 @@
+#include "daemon/collector/sampler.h"
+#include "daemon/perf/copier.h"
+#include "daemon/perf/event.h"
+#include "daemon/status/status.h"
+
+/* Slightly off the round number, so that work on a round period drifts past the timer and cannot hide from
+ * it. */
+#define PERIOD_DETUNE 331
+
+#define PLAIN_COPY_SIZE (32 * KIB)
+#define USUAL_RECORD_SIZE 768
+#define USUAL_COPY_SIZE (12 * KIB)
+
+#define SAMPLE_RING_MIN (64 * KIB)
+#define SAMPLE_RING_MAX (8 * MIB)
+#define SAMPLE_RINGS_TOTAL_MAX (64 * MIB) /* A big host drains more often instead, by the watermark. */
+#define COPY_RING_MIN (4 * MIB)
+#define COPY_RING_MAX (64 * MIB)
+
+STATUS_GAUGE(samples, frequency_hertz, "Samples a second on each CPU");
+STATUS_COUNTER(lost, ring_full, "Samples that found no room in their ring");
+STATUS_COUNTER(lost, throttled, "Ticks that the kernel skipped because sampling took it too long");
+STATUS_COUNTER(lost, bpf_busy, "Ticks that the kernel dropped because they interrupted other BPF work");
+
+struct Sampler {
+        uint64_t frequency;
+        bool wants_bpf;
+        nsec_t period;
+        Pipeline *pipeline;
+        Store *store;
+        Copier *copier;
+        Stream *stream;
+        nsec_t covered_until;
+        nsec_t throttled_since[]; /* by CPU */
+};
+
+static void count_lost(Sampler *sampler, StatusFigure *cause, nsec_t time, uint64_t n) {
+        if (n == 0)
+                return;
+        status_add(cause, (int64_t) n);
+        store_add_lost(sampler->store, EVENT_CPU, clock_from_monotonic(CLOCK_REALTIME, time), n);
+}
+
+static void on_record(void *userdata, Record *record) {
+        Sampler *sampler = userdata;
+        nsec_t *throttled_since = &sampler->throttled_since[record->cpu];
+
+        switch (record->type) {
+        case PERF_RECORD_SAMPLE:
+                if (sampler->copier)
+                        copier_complete(sampler->copier, record);
+                pipeline_add(sampler->pipeline, record, EVENT_CPU, sampler->period);
+                break;
+        case PERF_RECORD_LOST:
+                count_lost(sampler, &lost_ring_full, record->time, record->n_lost);
+                break;
+        case PERF_RECORD_THROTTLE:
+                *throttled_since = record->time;
+                break;
+        case PERF_RECORD_UNTHROTTLE:
+                /* The kernel gives no count, but the length of the gap does. */
+                if (*throttled_since > 0)
+                        count_lost(sampler, &lost_throttled, record->time,
+                                   (record->time - *throttled_since + sampler->period / 2) /
+                                           sampler->period);
+                *throttled_since = 0;
+                break;
+        default:
+                break;
+        }
+}
+
+static int on_open(void *userdata, unsigned cpu, int fd) {
+        const Sampler *sampler = userdata;
+
+        return sampler->copier ? copier_attach(sampler->copier, fd) : 0;
+}
+
+static uint64_t permitted_frequency(uint64_t wanted) {
+        int64_t limit;
+
+        if (kernel_setting_read("perf_event_max_sample_rate", &limit) < 0 || (uint64_t) limit >= wanted) {
+                status_feature_on("full_rate");
+                return wanted;
+        }
+
+        status_feature_off("full_rate", "kernel.perf_event_max_sample_rate allows only %d Hz", (int) limit);
+        return MAX(limit, 1);
+}
+
+static size_t ring_size(uint64_t wanted, uint64_t min, uint64_t max) {
+        return UINT64_C(1) << g_bit_storage(CLAMP(wanted, min, max) - 1);
+}
+
+static void start_copier(Sampler *sampler, StreamSet *streams, uint64_t samples_per_drain) {
+        size_t size = ring_size(2 * samples_per_drain * cpu_count_online() * USUAL_COPY_SIZE, COPY_RING_MIN,
+                                COPY_RING_MAX);
+        Error error;
+
+        if (!sampler->wants_bpf)
+                status_feature_absent("deep_stacks",
+                                      "bpf is off in the config, so stacks are copied up to 32 KiB");
+        else if (copier_new(sampler->period, size, &sampler->copier, &error) < 0)
+                status_feature_off("deep_stacks", "%s Stacks are copied up to 32 KiB.", error.message);
+        else {
+                stream_set_watch(streams, copier_fd(sampler->copier));
+                status_feature_on("deep_stacks");
+        }
+}
+
+int sampler_new(const Config *config,
+                nsec_t interval,
+                StreamSet *streams,
+                Pipeline *pipeline,
+                Store *store,
+                Sampler **ret,
+                Error *error) {
+        g_autoptr(Sampler) sampler = g_malloc0(sizeof(Sampler) + cpu_count_possible() * sizeof(nsec_t));
+        uint64_t frequency = permitted_frequency(config->frequency),
+                 samples_per_drain = frequency * interval / NSEC_PER_SEC + 1;
+        nsec_t round_period = NSEC_PER_SEC / (nsec_t) frequency;
+
+        *sampler = (Sampler){
+                .frequency = config->frequency,
+                .wants_bpf = config->bpf,
+                .period = round_period + round_period / PERIOD_DETUNE,
+                .pipeline = pipeline,
+                .store = store,
+        };
+        start_copier(sampler, streams, samples_per_drain);
+
+        /* A plain copy takes its full size in the ring, however little was copied. */
+        size_t copy_size = sampler->copier ? 0 : PLAIN_COPY_SIZE;
+        size_t ring_max =
+                CLAMP(SAMPLE_RINGS_TOTAL_MAX / cpu_count_online(), 8 * PLAIN_COPY_SIZE, SAMPLE_RING_MAX);
+        StreamSpec spec = {
+                .name = "the CPU timer",
+                /* No exclude_idle, which would also drop the interrupt work that is done on the idle task.
+                 */
+                .attr = { .type = PERF_TYPE_SOFTWARE,
+                          .config = PERF_COUNT_SW_CPU_CLOCK,
+                          .sample_period = sampler->period,
+                          .sample_type = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_CGROUP |
+                                         (copy_size > 0 ? PERF_SAMPLE_STACK_USER : 0),
+                          .sample_regs_user = ARCH_PERF_REGISTERS,
+                          .sample_stack_user = copy_size },
+                .ring_size = ring_size(samples_per_drain * (4 * (size_t) USUAL_RECORD_SIZE + copy_size),
+                                       SAMPLE_RING_MIN, ring_max),
+                .userdata = sampler,
+                .on_record = on_record,
+                .on_open = on_open,
+        };
+
+        sampler->covered_until = clock_now(CLOCK_MONOTONIC);
+        int r = stream_open(streams, &spec, &sampler->stream, error);
+        if (r < 0)
+                return r;
+
+        status_set(&samples_frequency_hertz, (int64_t) frequency);
+        *ret = g_steal_pointer(&sampler);
+        return 0;
+}
+
+void sampler_free(Sampler *sampler) {
+        g_clear_pointer(&sampler->stream, stream_free);
+        g_clear_pointer(&sampler->copier, copier_free);
+        g_free(sampler);
+}
+
+bool sampler_matches(const Sampler *sampler, const Config *config) {
+        return sampler->frequency == config->frequency && sampler->wants_bpf == config->bpf;
+}
+
+nsec_t sampler_covered_until(const Sampler *sampler) {
+        return sampler->covered_until;
+}
+
+void sampler_begin(Sampler *sampler, nsec_t until) {
+        if (sampler->copier)
+                count_lost(sampler, &lost_bpf_busy, until, copier_begin(sampler->copier));
+}
+
+void sampler_end(Sampler *sampler, nsec_t until) {
+        nsec_t offset = clock_from_monotonic(CLOCK_REALTIME, 0);
+
+        if (sampler->copier)
+                copier_end(sampler->copier, until);
+        store_add_coverage(sampler->store, EVENT_CPU, sampler->covered_until + offset, until + offset);
+        sampler->covered_until = until;
+}

@@ -1,0 +1,27 @@
+/* The CPU profile's own event: a timer on each CPU. */
+#pragma once
+
+#include "daemon/pipeline/pipeline.h"
+
+typedef struct Sampler Sampler;
+
+/* interval is how often the rings are drained, which sets their size. */
+int sampler_new(const Config *config,
+                nsec_t interval,
+                StreamSet *streams,
+                Pipeline *pipeline,
+                Store *store,
+                Sampler **ret,
+                Error *error);
+void sampler_free(Sampler *sampler);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sampler, sampler_free)
+
+/* Whether it would be set up the same way under this config. */
+bool sampler_matches(const Sampler *sampler, const Config *config);
+
+/* The end of its last drain, or before that its start. */
+nsec_t sampler_covered_until(const Sampler *sampler);
+
+/* Around each drain. */
+void sampler_begin(Sampler *sampler, nsec_t until);
+void sampler_end(Sampler *sampler, nsec_t until);

@@ -1,0 +1,34 @@
+/* Turns a user stack into frames, by joining the unwinder to the symbols. */
+#pragma once
+
+#include "daemon/symbols/symbols.h"
+
+typedef enum WalkEnd {
+        WALK_COMPLETE,
+        WALK_BEYOND_COPY,
+        WALK_NO_RULE,
+        WALK_NO_MAPPING,
+        WALK_NO_FILE,
+        WALK_TOO_DEEP,
+        WALK_PENDING, /* a rule has been asked for */
+} WalkEnd;
+
+typedef struct Walk {
+        const Frame **frames; /* room for STACK_DEPTH_MAX; the walk appends */
+        size_t n_frames;
+        bool coarse; /* inlined calls and lines have been asked for */
+} Walk;
+
+/* How much a walk that misses the cache asks for. Kept from one attempt at a sample to the next. */
+typedef enum Guessing {
+        GUESS_NOT_YET,
+        GUESS_NEXT_TIME,
+        GUESS_DONE,
+} Guessing;
+
+/* The frames last until the next walk. guessing is NULL for the last attempt. */
+WalkEnd walk_user_stack(Walk *walk,
+                        Symbols *symbols,
+                        const AddressSpace *space,
+                        const SampleRecord *sample,
+                        Guessing *guessing);
