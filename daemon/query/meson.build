@@ -1,0 +1,23 @@
+libquery = static_library('query',
+        'arena.c',
+        'calltree.c',
+        'context.c',
+        'counters.c',
+        'diff.c',
+        'extent.c',
+        'filter.c',
+        'grouping.c',
+        'groups.c',
+        'labels.c',
+        'listing.c',
+        'plan.c',
+        'profile.c',
+        'restraint.c',
+        'scan.c',
+        'selection.c',
+        'selector.c',
+        'series.c',
+        'timestamp.c',
+        dependencies : [libm, store])
+
+query = declare_dependency(link_with : libquery, dependencies : store)

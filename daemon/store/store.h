@@ -34,3 +34,10 @@ void store_add_coverage(Store *store, unsigned event, nsec_t from, nsec_t until)
 
 /* Shows queries all that was added since the last call. Called up to about 50 times a second. */
 void store_publish(Store *store);
+
+/* store_open() for a host with that many CPUs, which is what the store's memory grows with. */
+int store_open_sized(const Config *config, unsigned n_cpus, Store **ret, Error *error);
+
+/* Publishes, then waits until the writer has journaled, sealed, rolled up and expired all that is due. For
+ * programs that feed a store faster than time passes. */
+void store_settle(Store *store);

@@ -1,0 +1,79 @@
+/* A head holds a few minutes of recent data in memory, with names and stacks of its own.
+ *
+ * Its arrays only grow and never move, so a thread that was handed a HeadSize can read that much of them
+ * with no lock while the collector goes on adding. */
+#pragma once
+
+#include "daemon/store/model.h"
+#include "daemon/store/varint.h"
+
+/* One sample. */
+typedef struct Tick {
+        Second time;
+        uint32_t task, stack;
+        uint16_t cpu, in_kernel;
+        uint64_t value;
+} Tick;
+
+typedef struct HeadSize {
+        uint32_t names, locations, nodes, tasks, ticks, cells;
+        Second since, until; /* of its ticks and cells; both 0 while there are none */
+} HeadSize;
+
+/* What an empty head has: no name, and the empty stack. */
+#define HEAD_SIZE_EMPTY ((HeadSize){ .names = 1, .nodes = 1 })
+
+typedef struct Head {
+        int64_t id; /* random; names it in the journal */
+
+        HeadSize journaled; /* how much of it is in the journal; the writer's */
+        HeadSize tallied;   /* how much of it is in the running totals; under their lock */
+
+        /* Set instead of the arrays in a head that waits for a disk: a journal record of all of it. */
+        GBytes *packed;
+
+        size_t capacity; /* bytes in each array */
+        uint8_t *text;
+        uint32_t *name_ends; /* in text */
+        Location *locations;
+        Node *nodes;
+        Task *tasks;
+        Tick *ticks;
+        Cell *cells;
+} Head;
+
+Head *head_new(int64_t id, size_t capacity);
+/* Takes the record. */
+Head *head_new_packed(int64_t id, GBytes *record);
+Head *head_ref(Head *head);
+void head_unref(Head *head);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Head, head_unref)
+
+/* As much of a head as may be read. */
+typedef struct HeadView {
+        Head *head;
+        HeadSize size;
+} HeadView;
+
+size_t head_view_bytes(const HeadView *view);
+void head_view_clear(HeadView *view);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HeadView, head_view_clear)
+
+static inline Span head_name(const Head *head, NameId id) {
+        uint32_t start = head->name_ends[id - 1];
+
+        return (Span){ head->text + start, head->name_ends[id] - start };
+}
+
+static inline Tree head_view_tree(const HeadView *view) {
+        return (Tree){ view->head->locations, view->size.locations, view->head->nodes, view->size.nodes };
+}
+
+static inline Row tick_to_row(const Tick *tick) {
+        return (Row){ tick->time, tick->task, tick->stack, tick->cpu, 1, tick->in_kernel, tick->value };
+}
+
+static inline void head_size_cover(HeadSize *size, Second time) {
+        size->since = size->until == 0 ? time : MIN(size->since, time);
+        size->until = MAX(size->until, time + 1);
+}

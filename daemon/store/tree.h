@@ -1,0 +1,75 @@
+/* Walking, merging and pruning trees of stacks, for roll-ups and queries alike. */
+#pragma once
+
+#include "daemon/store/model.h"
+
+/* Gives each node of a tree a value that follows from its parent's, working out only those asked for. */
+typedef struct NodeMap {
+        const Node *nodes;
+        Numbers values; /* plus one; 0 until known */
+        Numbers known, path;
+} NodeMap;
+
+/* Must not return NONE. */
+typedef uint32_t (*NodeStep)(void *userdata, uint32_t parent_value, uint32_t node);
+
+void node_map_start(NodeMap *map, const Tree *tree, uint32_t root_value);
+void node_map_clear(NodeMap *map);
+
+static inline uint32_t node_map_get(NodeMap *map, uint32_t node, NodeStep step, void *userdata) {
+        uint32_t *values = map->values.items;
+
+        for (; values[node] == 0; node = map->nodes[node].parent)
+                vector_push(&map->path, node);
+
+        uint32_t value = values[node] - 1;
+        while (map->path.n > 0) {
+                node = map->path.items[--map->path.n];
+                value = step(userdata, value, node);
+                values[node] = value + 1;
+                vector_push(&map->known, node);
+        }
+        return value;
+}
+
+/* A tree under construction. What Node.location means is up to its owner. */
+typedef TABLE(Node) Trie;
+
+/* Empties it but for the root. */
+void trie_reset(Trie *trie);
+
+static inline uint32_t trie_child(Trie *trie, uint32_t parent, uint32_t location) {
+        return table_intern(trie, (&(Node){ parent, location }), sizeof(Node));
+}
+
+/* Copies stacks of a tree into a trie. Once the trie has `room` nodes, it takes new ones only for stacks
+ * with ever more samples, and counts the others as their callers'. */
+typedef struct Graft {
+        Trie *trie;
+        size_t room;
+        /* From a location of the tree to one of the trie, or NONE to leave the frame out. */
+        uint32_t (*translate)(void *userdata, uint32_t location);
+        void *userdata;
+
+        bool folded;
+
+        const Tree *tree;
+        Weights weights;
+        NodeMap map;
+} Graft;
+
+/* Starts on a tree. If that returns an array, the trie may run out of room: put each node's own samples in
+ * it, and call graft_weigh(). */
+uint64_t *graft_start(Graft *graft, const Tree *tree);
+void graft_weigh(Graft *graft);
+/* Says which node of the trie the stacks that follow go under. */
+void graft_aim(Graft *graft, uint32_t root);
+uint32_t graft_stack(Graft *graft, uint32_t stack);
+void graft_clear(Graft *graft);
+
+/* Turns the nodes' own weights into those of their subtrees. */
+void tree_sum_weights(const Node *nodes, size_t n, uint64_t *weights);
+
+/* Maps each node to itself if it is the root or among the heaviest `quota` others, else to the nearest of
+ * those above it. No child may outweigh its parent. */
+void tree_prune(const Node *nodes, size_t n, const uint64_t *weights, size_t quota, Numbers *ret);
