@@ -1,6 +1,7 @@
 /* The HTTP server, on the TCP ports and the Unix socket. It runs in threads of its own. */
 #pragma once
 
+#include "daemon/api/route.h"
 #include "daemon/store/store.h"
 
 typedef struct Server Server;
@@ -14,3 +15,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_free)
 
 /* Called on the collector's thread, so it does not wait. */
 void server_reload(Server *server, const Config *config);
+
+/* Any thread may call these at any time. Neither route nor userdata is copied, and both must last until
+ * server_free(). */
+void server_add_route(Server *server, const Route *route, void *userdata);
+/* write adds to every scrape of /metrics, with the help of daemon/api/metrics/exposition.h. */
+void server_add_metrics(Server *server, void (*write)(GString *text, void *userdata), void *userdata);

@@ -1,0 +1,192 @@
+/* Protobuf messages that follow each other read as one, so each row is packed as a profile of its own, and
+ * no tree of messages is ever held. */
+#include <string.h>
+
+#include "daemon/api/encode/pprof.h"
+#include "daemon/api/encode/pprof.pb-c.h"
+
+typedef struct Writer {
+        const Profile *profile;
+        GString *output;
+        GHashTable *strings;  /* text → index */
+        GHashTable *mappings; /* file's and build id's indexes → id */
+        uint32_t *locations;  /* by frame, with one more for no frame: its id, or 0 */
+        uint32_t n_locations;
+        GArray *stack;     /* of uint64_t */
+        GPtrArray *labels; /* of Pprof__Label */
+} Writer;
+
+#define writer_add(writer, table, row)                                                                      \
+        ({                                                                                                  \
+                Pprof__Profile one_ = PPROF__PROFILE__INIT;                                                 \
+                one_.n_##table = 1;                                                                         \
+                one_.table = (typeof(*one_.table)[]){ row };                                                \
+                message_append((writer)->output, &one_.base);                                               \
+        })
+
+void message_append(GString *output, const ProtobufCMessage *message) {
+        size_t start = output->len;
+
+        g_string_set_size(output, start + protobuf_c_message_get_packed_size(message));
+        protobuf_c_message_pack(message, (uint8_t *) output->str + start);
+}
+
+char *event_to_sample_type(const char *event) {
+        return g_strcanon(g_strdup(event), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
+}
+
+char *event_to_profile_name(const char *event) {
+        return strcmp(event, "cpu") == 0 ? g_strdup("process_cpu") : event_to_sample_type(event);
+}
+
+/* text must outlive the writer. */
+static int64_t writer_string(Writer *writer, const char *text) {
+        void *index;
+
+        text = text ?: "";
+        if (!g_hash_table_lookup_extended(writer->strings, text, NULL, &index)) {
+                index = GUINT_TO_POINTER(g_hash_table_size(writer->strings));
+                g_hash_table_insert(writer->strings, (char *) text, index);
+                writer_add(writer, string_table, (char *) text);
+        }
+        return GPOINTER_TO_UINT(index);
+}
+
+static uint64_t writer_mapping(Writer *writer, const Frame *frame) {
+        Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+
+        mapping.filename = writer_string(writer, frame->file);
+        mapping.build_id = writer_string(writer, frame->build_id);
+
+        int64_t key = mapping.filename << 32 | mapping.build_id;
+        mapping.id = GPOINTER_TO_UINT(g_hash_table_lookup(writer->mappings, &key));
+        if (mapping.id > 0)
+                return mapping.id;
+
+        /* These keep readers from looking for the binary, with addresses that they do not have. */
+        mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers =
+                mapping.has_inline_frames = true;
+        mapping.id = g_hash_table_size(writer->mappings) + 1;
+        g_hash_table_insert(writer->mappings, g_memdup2(&key, sizeof(key)), GUINT_TO_POINTER(mapping.id));
+        writer_add(writer, mapping, &mapping);
+        return mapping.id;
+}
+
+static uint64_t writer_location(Writer *writer, uint32_t index) {
+        static const Frame no_frame = { .name = "[no stack]" };
+        const Profile *profile = writer->profile;
+        uint32_t *id = &writer->locations[MIN(index, profile->n_frames)];
+
+        if (*id > 0)
+                return *id;
+
+        const Frame *frame = index == NODE_NONE ? &no_frame : &profile->frames[index];
+        Pprof__Function function = PPROF__FUNCTION__INIT;
+        Pprof__Location location = PPROF__LOCATION__INIT;
+        Pprof__Line line = PPROF__LINE__INIT;
+
+        function.id = location.id = line.function_id = *id = ++writer->n_locations;
+        function.name = writer_string(writer, frame->name);
+        function.filename = writer_string(writer, frame->source);
+        line.line = frame->line;
+        location.mapping_id = writer_mapping(writer, frame);
+        location.n_line = 1;
+        location.line = (Pprof__Line *[]){ &line };
+
+        writer_add(writer, function, &function);
+        writer_add(writer, location, &location);
+        return *id;
+}
+
+static void writer_set_labels(Writer *writer, const LabelSet *set) {
+        g_ptr_array_set_size(writer->labels, 0);
+        FOREACH_ARRAY (item, set->items, set->n_items) {
+                Pprof__Label label = PPROF__LABEL__INIT;
+
+                label.key = writer_string(writer, item->name);
+                label.str = writer_string(writer, item->value);
+                g_ptr_array_add(writer->labels, g_memdup2(&label, sizeof(label)));
+        }
+}
+
+static void writer_add_sample(Writer *writer, const ProfileNode *leaf) {
+        Pprof__Sample sample = PPROF__SAMPLE__INIT;
+        const ProfileNode *node = leaf;
+
+        sample.n_location_id = MAX(leaf->level, 1);
+        sample.location_id = (uint64_t *) g_array_set_size(writer->stack, sample.n_location_id)->data;
+        for (size_t i = 0; i < sample.n_location_id; i++) {
+                sample.location_id[i] = writer_location(writer, node->frame);
+                if (node->parent != NODE_NONE)
+                        node = &writer->profile->nodes[node->parent];
+        }
+
+        sample.n_value = 2;
+        sample.value = (int64_t[]){ leaf->self_samples, leaf->self_value };
+        sample.n_label = writer->labels->len;
+        sample.label = (Pprof__Label **) writer->labels->pdata;
+        writer_add(writer, sample, &sample);
+}
+
+static void writer_add_header(Writer *writer, const char *sample_type, nsec_t time) {
+        const Extent *extent = &writer->profile->extent;
+        Pprof__ValueType samples = PPROF__VALUE_TYPE__INIT, values = PPROF__VALUE_TYPE__INIT;
+        Pprof__Profile header = PPROF__PROFILE__INIT;
+
+        writer_string(writer, "");
+        samples.type = writer_string(writer, "samples");
+        samples.unit = writer_string(writer, "count");
+        values.type = writer_string(writer, sample_type);
+        values.unit = writer_string(writer, extent->unit);
+
+        header.n_sample_type = 2;
+        header.sample_type = (Pprof__ValueType *[]){ &samples, &values };
+        header.period_type = &values;
+        header.period = extent->total.value / MAX(extent->total.samples, 1);
+        header.time_nanos = time;
+        header.duration_nanos = extent->until - extent->from;
+        header.n_comment = !!extent->notice;
+        header.comment = (int64_t[]){ writer_string(writer, extent->notice) };
+        message_append(writer->output, &header.base);
+}
+
+static GBytes *pprof_write(const Profile *profile, PprofPart *part, bool whole) {
+        g_autofree char *sample_type = event_to_sample_type(profile->extent.event);
+        g_autoptr(GHashTable) strings = g_hash_table_new(g_str_hash, g_str_equal);
+        g_autoptr(GHashTable) mappings = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+        g_autofree uint32_t *locations = g_new0(uint32_t, profile->n_frames + 1);
+        g_autoptr(GArray) stack = g_array_new(false, false, sizeof(uint64_t));
+        g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
+        Writer writer = { profile, g_string_new(NULL), strings, mappings, locations, 0, stack, labels };
+        size_t first = part->next_node, n_samples = 0;
+
+        writer_add_header(&writer, sample_type, part->time);
+
+        for (; part->next_node < profile->n_nodes; part->next_node++) {
+                const ProfileNode *node = &profile->nodes[part->next_node];
+
+                if (whole && node->level == 0)
+                        writer_set_labels(&writer, &profile->groups[node->group]);
+                if (!whole && node->group != profile->nodes[first].group)
+                        break;
+                if (node->self_samples == 0)
+                        continue;
+
+                size_t size_before = writer.output->len;
+                writer_add_sample(&writer, node);
+                if (!whole && n_samples++ > 0 &&
+                    (n_samples > part->samples_max || writer.output->len > part->size_max)) {
+                        g_string_truncate(writer.output, size_before);
+                        break;
+                }
+        }
+        return g_string_free_to_bytes(writer.output);
+}
+
+GBytes *profile_to_pprof(const Profile *profile) {
+        return pprof_write(profile, &(PprofPart){ .time = profile->extent.from }, true);
+}
+
+GBytes *profile_to_pprof_part(const Profile *profile, PprofPart *part) {
+        return pprof_write(profile, part, false);
+}
