@@ -43,7 +43,9 @@ paths:
   /profile:
     get:
       summary: The selection's stacks
-      description: Not grouped unless `by` is given, but for `folded` and `html`, which always group by `comm`.
+      description: |
+        By default `json` is not grouped, `html` is grouped by `comm`, and `pprof` by `cgroup`, `comm` and
+        `service_name`. `folded` always adds `comm`.
       x-access: read
       parameters:
         - *from
@@ -148,10 +150,9 @@ paths:
           content:
             application/json:
               schema:
-                type: object
-                required: [api, labels]
+                allOf: [{$ref: "#/components/schemas/Reply"}]
+                required: [labels]
                 properties:
-                  api: {const: 1}
                   labels: &strings {type: array, items: {type: string}}
         default: *error
 
@@ -173,10 +174,9 @@ paths:
           content:
             application/json:
               schema:
-                type: object
-                required: [api, label, values]
+                allOf: [{$ref: "#/components/schemas/Reply"}]
+                required: [label, values]
                 properties:
-                  api: {const: 1}
                   label: {type: string}
                   values: *strings
         default: *error
@@ -191,10 +191,9 @@ paths:
           content:
             application/json:
               schema:
-                type: object
-                required: [api, events]
+                allOf: [{$ref: "#/components/schemas/Reply"}]
+                required: [events]
                 properties:
-                  api: {const: 1}
                   events:
                     type: array
                     items:
@@ -235,10 +234,9 @@ paths:
           content:
             application/json:
               schema:
-                type: object
-                required: [api, token]
+                allOf: [{$ref: "#/components/schemas/Reply"}]
+                required: [token]
                 properties:
-                  api: {const: 1}
                   token: {type: string}
         default: *error
 
@@ -300,7 +298,7 @@ paths:
   /querier.v1.QuerierService/{method}:
     post:
       summary: The calls of Grafana's Pyroscope data source
-      description: Unary Connect calls. The messages are in daemon/api/pyroscope/querier.proto.
+      description: Unary Connect calls. The messages are in daemon/api/querier.proto.
       x-access: read
       parameters:
         - name: method
@@ -308,7 +306,7 @@ paths:
           required: true
           schema:
             enum: [ProfileTypes, LabelNames, LabelValues, Series, SelectMergeStacktraces, SelectMergeProfile,
-                   SelectSeries, GetProfileStats]
+                   SelectSeries, Diff, GetProfileStats]
       requestBody:
         content: &connect
           application/proto: {schema: {}}
@@ -494,6 +492,7 @@ components:
                     pid: {type: integer}
                     comm: {type: string}
                     samples: *count
+                    value: *count
                     started: *time
                     pidns: {$ref: "#/components/schemas/Identity"}
                     cgroupns: {$ref: "#/components/schemas/Identity"}
