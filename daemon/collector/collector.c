@@ -71,7 +71,7 @@ static int open_task_stream(Collector *collector, Error *error) {
 }
 
 static void drain(Collector *collector, nsec_t until) {
-        sampler_begin(collector->sampler, until);
+        sampler_begin(collector->sampler);
         stream_set_drain(collector->streams, until);
         sampler_end(collector->sampler, until);
         tasks_drained(collector->stages.tasks, until);

@@ -20,7 +20,12 @@
 STATUS_GAUGE(samples, frequency_hertz, "Samples a second on each CPU");
 STATUS_COUNTER(lost, ring_full, "Samples that found no room in their ring");
 STATUS_COUNTER(lost, throttled, "Ticks that the kernel skipped because sampling took it too long");
-STATUS_COUNTER(lost, bpf_busy, "Ticks that the kernel dropped because they interrupted other BPF work");
+STATUS_COUNTER(samples, idle_throttled, "Ticks that the kernel skipped on a CPU that was idle");
+
+typedef struct CpuState {
+        nsec_t throttled_since;
+        bool idle, throttled_idle;
+} CpuState;
 
 struct Sampler {
         uint64_t frequency;
@@ -31,7 +36,7 @@ struct Sampler {
         Copier *copier;
         Stream *stream;
         nsec_t covered_until;
-        nsec_t throttled_since[]; /* by CPU */
+        CpuState cpus[];
 };
 
 static void count_lost(Sampler *sampler, StatusFigure *cause, nsec_t time, uint64_t n) {
@@ -41,12 +46,27 @@ static void count_lost(Sampler *sampler, StatusFigure *cause, nsec_t time, uint6
         store_add_lost(sampler->store, EVENT_CPU, clock_from_monotonic(CLOCK_REALTIME, time), n);
 }
 
+/* The kernel gives no count, but the length of the gap does. Its allowance of samples is renewed by the
+ * scheduler's tick, so it also throttles a CPU that has slept for long, until the first tick of work. */
+static void end_throttling(Sampler *sampler, CpuState *cpu, nsec_t time) {
+        int64_t n = cpu->throttled_since > 0 ?
+                            (time - cpu->throttled_since + sampler->period / 2) / sampler->period :
+                            0;
+
+        if (cpu->throttled_idle)
+                status_add(&samples_idle_throttled, n);
+        else
+                count_lost(sampler, &lost_throttled, time, n);
+        cpu->throttled_since = 0;
+}
+
 static void on_record(void *userdata, Record *record) {
         Sampler *sampler = userdata;
-        nsec_t *throttled_since = &sampler->throttled_since[record->cpu];
+        CpuState *cpu = &sampler->cpus[record->cpu];
 
         switch (record->type) {
         case PERF_RECORD_SAMPLE:
+                cpu->idle = record->pid == 0 && !record->sample.registers.abi;
                 if (sampler->copier)
                         copier_complete(sampler->copier, record);
                 pipeline_add(sampler->pipeline, record, EVENT_CPU, sampler->period);
@@ -55,15 +75,11 @@ static void on_record(void *userdata, Record *record) {
                 count_lost(sampler, &lost_ring_full, record->time, record->n_lost);
                 break;
         case PERF_RECORD_THROTTLE:
-                *throttled_since = record->time;
+                cpu->throttled_since = record->time;
+                cpu->throttled_idle = cpu->idle;
                 break;
         case PERF_RECORD_UNTHROTTLE:
-                /* The kernel gives no count, but the length of the gap does. */
-                if (*throttled_since > 0)
-                        count_lost(sampler, &lost_throttled, record->time,
-                                   (record->time - *throttled_since + sampler->period / 2) /
-                                           sampler->period);
-                *throttled_since = 0;
+                end_throttling(sampler, cpu, record->time);
                 break;
         default:
                 break;
@@ -73,7 +89,7 @@ static void on_record(void *userdata, Record *record) {
 static int on_open(void *userdata, unsigned cpu, int fd) {
         const Sampler *sampler = userdata;
 
-        return sampler->copier ? copier_attach(sampler->copier, fd) : 0;
+        return sampler->copier ? copier_attach(sampler->copier, cpu, fd) : 0;
 }
 
 static uint64_t permitted_frequency(uint64_t wanted) {
@@ -115,7 +131,7 @@ int sampler_new(const Config *config,
                 Store *store,
                 Sampler **ret,
                 Error *error) {
-        g_autoptr(Sampler) sampler = g_malloc0(sizeof(Sampler) + cpu_count_possible() * sizeof(nsec_t));
+        g_autoptr(Sampler) sampler = g_malloc0(sizeof(Sampler) + cpu_count_possible() * sizeof(CpuState));
         uint64_t frequency = permitted_frequency(config->frequency),
                  samples_per_drain = frequency * interval / NSEC_PER_SEC + 1;
         nsec_t round_period = NSEC_PER_SEC / (nsec_t) frequency;
@@ -175,9 +191,9 @@ nsec_t sampler_covered_until(const Sampler *sampler) {
         return sampler->covered_until;
 }
 
-void sampler_begin(Sampler *sampler, nsec_t until) {
+void sampler_begin(Sampler *sampler) {
         if (sampler->copier)
-                count_lost(sampler, &lost_bpf_busy, until, copier_begin(sampler->copier));
+                copier_begin(sampler->copier);
 }
 
 void sampler_end(Sampler *sampler, nsec_t until) {

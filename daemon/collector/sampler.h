@@ -23,5 +23,5 @@ bool sampler_matches(const Sampler *sampler, const Config *config);
 nsec_t sampler_covered_until(const Sampler *sampler);
 
 /* Around each drain. */
-void sampler_begin(Sampler *sampler, nsec_t until);
+void sampler_begin(Sampler *sampler);
 void sampler_end(Sampler *sampler, nsec_t until);

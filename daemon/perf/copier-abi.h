@@ -18,8 +18,6 @@ typedef struct StackCopy {
         __u64 cgroup_id;
         __u64 started;
         __u32 cpu, uid, nspid;
-        __u32 n_vanished; /* earlier ticks of this CPU for which the kernel ran no program and kept no sample
-                           */
-        __u64 size;       /* of bytes, which start at the block that holds sp */
+        __u32 size; /* of bytes, which start at the block that holds sp */
         __u8 bytes[];
 } StackCopy;

@@ -1,5 +1,8 @@
-/* Runs at every CPU sample, and copies the part of the user stack that is in use. A perf record has a fixed
- * size of under 64 KiB; these copies are as small or as large as the stack. */
+/* Copies the part of the user stack that is in use, in the very interrupt that takes a CPU sample. A perf
+ * record has a fixed size of under 64 KiB; these copies are as small or as large as the stack.
+ *
+ * It hangs on the expiry of the event's timer, not on the event itself: the kernel drops, with no record,
+ * each sample of an event with a program that interrupts other BPF work. */
 
 #include <linux/bpf.h>
 
@@ -33,48 +36,44 @@ struct task_struct {
         struct thread_struct thread;
 };
 struct hrtimer {
-        __s64 _softexpires; /* NOLINT(bugprone-reserved-identifier) */
+        void *function;
 };
 struct hw_perf_event {
         struct hrtimer hrtimer;
+        __u64 sample_period;
 };
 struct perf_event {
         struct hw_perf_event hw;
-};
-struct bpf_perf_event_data_kern {
-        struct perf_event *event;
+        __u64 id;
 };
 #pragma clang attribute pop
-
-typedef struct Ticks {
-        __u64 next; /* when the timer is due */
-        __u64 n_vanished;
-} Ticks;
 
 struct {
         __uint(type, BPF_MAP_TYPE_RINGBUF);
 } copies SEC(".maps");
 
 struct {
-        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-        __uint(max_entries, 1);
+        __uint(type, BPF_MAP_TYPE_ARRAY);
         __uint(key_size, sizeof(__u32));
-        __uint(value_size, sizeof(Ticks));
-} ticks_of_cpu SEC(".maps");
+        __uint(value_size, sizeof(__u64));
+} event_of_cpu SEC(".maps");
 
 const volatile CopierSettings settings = {};
 
 /* The kernel lends bpf_probe_read_user() only to programs under a GPL-compatible licence. */
 char program_license[] SEC("license") = "GPL";
 
-/* A tick that interrupts other BPF work is dropped with no record. It shows as a step in the timer's expiry
- * that this program did not foresee; a timer that merely fired late was foreseen. */
-static __always_inline void count_vanished(Ticks *ticks, __u64 expiry, __u64 now) {
-        __u64 period = settings.period;
+/* Every timer in the kernel comes by here. Around most of them lies no event, and the reads give nonsense.
+ */
+static __always_inline int is_our_timer(void *timer, __u32 cpu) {
+        struct perf_event *event = NULL;
 
-        if (ticks->next > 0 && expiry > ticks->next && (expiry - ticks->next) % period == 0)
-                ticks->n_vanished += (expiry - ticks->next) / period;
-        ticks->next = expiry + period * (1 + (now + period / 16 - expiry) / period);
+        event = timer - bpf_core_field_offset(event->hw.hrtimer);
+        if (BPF_CORE_READ(event, hw.sample_period) != settings.period)
+                return 0;
+
+        const __u64 *id = bpf_map_lookup_elem(&event_of_cpu, &cpu);
+        return id && *id == BPF_CORE_READ(event, id);
 }
 
 static __always_inline int is_near_above(__u64 top, __u64 sp) {
@@ -147,29 +146,24 @@ static __always_inline int submit_fitted(const StackCopy *header, __u64 n_blocks
         return 0;
 }
 
-SEC("perf_event")
-int perfd_copy(struct bpf_perf_event_data_kern *context) {
+SEC("raw_tp/hrtimer_expire_entry")
+int perfd_copy(const struct bpf_raw_tracepoint_args *context) {
+        __u32 cpu = bpf_get_smp_processor_id();
+        __u64 n_blocks = 0;
+
+        if (!is_our_timer((void *) context->args[0], cpu) || bpf_get_current_pid_tgid() == 0)
+                return 0;
+
         struct task_struct *task = bpf_get_current_task_btf();
-        __u64 now = bpf_ktime_get_ns(), n_blocks = 0;
-        __u32 zero = 0;
-
-        Ticks *ticks = bpf_map_lookup_elem(&ticks_of_cpu, &zero);
-        if (!ticks)
-                return 1;
-        count_vanished(ticks, BPF_CORE_READ(context, event, hw.hrtimer._softexpires), now);
-
-        if (bpf_get_current_pid_tgid() == 0 && ticks->n_vanished == 0)
-                return 1;
-
         struct task_struct *leader = BPF_CORE_READ(task, group_leader);
         StackCopy header = {
-                .time = now,
+                .time = bpf_ktime_get_ns(),
                 .cgroup_id = bpf_get_current_cgroup_id(),
                 .started = BPF_CORE_READ(leader, start_boottime),
-                .cpu = bpf_get_smp_processor_id(),
+                .cpu = cpu,
                 .uid = (__u32) bpf_get_current_uid_gid(),
                 .nspid = innermost_pid(leader),
-                .n_vanished = ticks->n_vanished,
+
         };
 
         if (BPF_CORE_READ(task, mm) && !(BPF_CORE_READ(task, flags) & PF_KTHREAD)) {
@@ -181,8 +175,8 @@ int perfd_copy(struct bpf_perf_event_data_kern *context) {
                                      COPY_BLOCKS_BLIND;
         }
 
-        if ((n_blocks > 0 && submit_fitted(&header, n_blocks)) || submit(&header, 0, 0))
-                ticks->n_vanished = 0;
-
-        return 1; /* The kernel goes on to write the sample itself, so a full ring here costs only depth. */
+        /* The kernel writes the sample itself, so a full ring here costs only the stack. */
+        if (n_blocks == 0 || !submit_fitted(&header, n_blocks))
+                submit(&header, 0, 0);
+        return 0;
 }

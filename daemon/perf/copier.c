@@ -1,3 +1,4 @@
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -19,6 +20,9 @@ __asm__(".pushsection .rodata\n"
 extern const char copier_object[] __attribute__((visibility("hidden")));
 extern const char copier_object_end[] __attribute__((visibility("hidden")));
 
+/* A copy comes microseconds before its sample, unless the hypervisor takes the CPU away in between. */
+#define COPY_AGE_MAX (50 * NSEC_PER_MSEC)
+
 STATUS_GAUGE(rings, stack_bytes, "Memory of the ring that holds stack copies");
 STATUS_COUNTER(stacks, not_copied, "Samples whose stack found no room in the ring");
 
@@ -31,7 +35,8 @@ typedef struct CopyQueue {
 /* libbpf's own reader releases each record as it goes, but these are used in the order of their samples. */
 struct Copier {
         struct bpf_object *object;
-        int program_fd, ring_fd;
+        struct bpf_link *link;
+        int events_fd, ring_fd;
         nsec_t period;
 
         size_t size, page_size;
@@ -52,23 +57,25 @@ static const StackCopy *copy_at(const Copier *copier, uint64_t position) {
         return (const void *) ((const uint8_t *) length_at(copier, position) + BPF_RINGBUF_HDR_SZ);
 }
 
-/* Drops the copies whose samples were lost, and returns the next. The program's clock is read a moment
- * before or after the sample's, depending on the kernel. */
-static const StackCopy *queue_seek(const Copier *copier, CopyQueue *queue, nsec_t time) {
+/* Takes from the queue all copies up to that time, and returns the last. The others' samples were lost. */
+static const StackCopy *queue_take(const Copier *copier, CopyQueue *queue, nsec_t time) {
+        const StackCopy *last = NULL;
+
         for (; queue->next < queue->positions->len; queue->next++) {
                 const StackCopy *copy =
                         copy_at(copier, g_array_index(queue->positions, uint64_t, queue->next));
 
-                if ((nsec_t) copy->time >= time - copier->period / 2)
-                        return copy;
+                if ((nsec_t) copy->time > time)
+                        break;
+                last = copy;
         }
-        return NULL;
+        return last;
 }
 
 /* Queues the records that are complete. One that another CPU is still writing holds up those behind it, for
  * the microseconds that an interrupt lasts. */
-uint64_t copier_begin(Copier *copier) {
-        uint64_t end = __atomic_load_n(copier->producer, __ATOMIC_ACQUIRE), n_vanished = 0;
+void copier_begin(Copier *copier) {
+        uint64_t end = __atomic_load_n(copier->producer, __ATOMIC_ACQUIRE);
         nsec_t deadline = 0;
 
         while (copier->seen < end) {
@@ -82,11 +89,10 @@ uint64_t copier_begin(Copier *copier) {
                 }
 
                 const StackCopy *copy = copy_at(copier, copier->seen);
-                n_vanished += copy->n_vanished;
+
                 g_array_append_val(copier->queues[copy->cpu].positions, copier->seen);
                 copier->seen += BPF_RINGBUF_HDR_SZ + length;
         }
-        return n_vanished;
 }
 
 void copier_complete(Copier *copier, Record *record) {
@@ -94,14 +100,13 @@ void copier_complete(Copier *copier, Record *record) {
         SampleRecord *sample = &record->sample;
         const Abi *abi = sample->registers.abi;
 
-        const StackCopy *copy = queue_seek(copier, queue, record->time);
-        if (!copy || (nsec_t) copy->time > record->time + copier->period / 2 ||
+        const StackCopy *copy = queue_take(copier, queue, record->time);
+        if (!copy || (nsec_t) copy->time < record->time - COPY_AGE_MAX ||
             (copy->size > 0 && (!abi || copy->sp != sample->registers.values[abi->sp]))) {
                 status_add(&stacks_not_copied, abi != NULL);
                 return;
         }
 
-        queue->next++;
         sample->hints = (TaskHints){ true, copy->uid, copy->nspid ?: ID_UNKNOWN, (nsec_t) copy->started,
                                      copy->cgroup_id };
         if (copy->size == 0) {
@@ -117,7 +122,8 @@ void copier_end(Copier *copier, nsec_t until) {
         uint64_t oldest = copier->seen;
 
         FOREACH_ARRAY (queue, copier->queues, copier->n_cpus) {
-                if (queue_seek(copier, queue, until))
+                queue_take(copier, queue, until - COPY_AGE_MAX);
+                if (queue->next < queue->positions->len)
                         oldest = MIN(oldest, g_array_index(queue->positions, uint64_t, queue->next));
                 g_array_remove_range(queue->positions, 0, queue->next);
                 queue->next = 0;
@@ -146,16 +152,19 @@ static int copier_load(Copier *copier) {
 
         struct bpf_map *ring = bpf_object__find_map_by_name(copier->object, "copies");
         struct bpf_map *constants = bpf_object__find_map_by_name(copier->object, ".rodata");
+        struct bpf_map *events = bpf_object__find_map_by_name(copier->object, "event_of_cpu");
         int r = bpf_map__set_max_entries(ring, copier->size)                               ?:
+                        bpf_map__set_max_entries(events, copier->n_cpus)                   ?:
                         bpf_map__set_initial_value(constants, &settings, sizeof(settings)) ?:
                         bpf_object__load(copier->object);
         malloc_trim(0); /* libbpf has just been through megabytes of kernel types. */
         if (r < 0)
                 return r;
 
-        copier->program_fd = bpf_program__fd(bpf_object__next_program(copier->object, NULL));
         copier->ring_fd = bpf_map__fd(ring);
-        return 0;
+        copier->events_fd = bpf_map__fd(events);
+        copier->link = bpf_program__attach(bpf_object__next_program(copier->object, NULL));
+        return copier->link ? 0 : -errno;
 }
 
 static int copier_map(Copier *copier) {
@@ -207,14 +216,18 @@ void copier_free(Copier *copier) {
         }
         if (copier->consumer)
                 munmap(copier->consumer, copier->page_size);
+        bpf_link__destroy(copier->link);
         bpf_object__close(copier->object);
         FOREACH_ARRAY (queue, copier->queues, copier->n_cpus)
                 g_array_unref(queue->positions);
         g_free(copier);
 }
 
-int copier_attach(const Copier *copier, int event_fd) {
-        return negative_errno(ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, copier->program_fd));
+int copier_attach(const Copier *copier, unsigned cpu, int event_fd) {
+        uint64_t id;
+
+        return negative_errno(ioctl(event_fd, PERF_EVENT_IOC_ID, &id)) ?:
+                       bpf_map_update_elem(copier->events_fd, &cpu, &id, BPF_ANY);
 }
 
 int copier_fd(const Copier *copier) {

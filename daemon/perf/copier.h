@@ -11,13 +11,13 @@ int copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error);
 void copier_free(Copier *copier);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Copier, copier_free)
 
-int copier_attach(const Copier *copier, int event_fd);
+/* Names the event whose samples get copies on that CPU. */
+int copier_attach(const Copier *copier, unsigned cpu, int event_fd);
 /* Wakes a poller when the ring is filling up. */
 int copier_fd(const Copier *copier);
 
-/* A pass spans one drain of the sample rings, and begins after the drain's `until` has passed. Returns how
- * many samples the kernel dropped unrecorded because they interrupted other BPF work. */
-uint64_t copier_begin(Copier *copier);
+/* A pass spans one drain of the sample rings, and begins after the drain's `until` has passed. */
+void copier_begin(Copier *copier);
 void copier_end(Copier *copier, nsec_t until);
 
 /* Gives the sample its stack and hints, if they were copied. The stack stays in place until copier_end(). */

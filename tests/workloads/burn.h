@@ -20,9 +20,9 @@ static inline double cpu_seconds(void) {
 }
 
 /* Runs the statement over and over. */
-#define REPEAT_FOR(seconds, times_between_looks, statement)                        \
-        for (double until_ = cpu_seconds() + (seconds); cpu_seconds() < until_;) \
-                for (int i_ = 0; i_ < (times_between_looks); i_++)                 \
+#define REPEAT_FOR(seconds, times_between_looks, statement)                                                 \
+        for (double until_ = cpu_seconds() + (seconds); cpu_seconds() < until_;)                            \
+                for (int i_ = 0; i_ < (times_between_looks); i_++)                                          \
         statement
 
 #define BURN(seconds) REPEAT_FOR(seconds, 1000000, NO_TAIL_CALL())

@@ -91,8 +91,9 @@ int main(int argc, char *argv[]) {
                 const char *name;
                 void (*function)(void);
         } ways[] = {
-                { "plain", INNER },     { "vdso", in_vdso },     { "plt", in_plt },          { "kernel", in_kernel },
-                { "signal", in_signal }, { "thread", in_thread }, { "leader", after_leader }, { "input", after_input },
+                { "plain", INNER },         { "vdso", in_vdso },      { "plt", in_plt },
+                { "kernel", in_kernel },    { "signal", in_signal },  { "thread", in_thread },
+                { "leader", after_leader }, { "input", after_input },
         };
 
         seconds = atof(argv[1]);

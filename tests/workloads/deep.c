@@ -1,4 +1,5 @@
-/* deep SECONDS FRAMES BYTES [thread]: burns CPU under that many frames of that size, mostly never touched. */
+/* deep SECONDS FRAMES BYTES [thread]: burns CPU under that many frames of that size, mostly never touched.
+ */
 
 #include <alloca.h>
 #include <pthread.h>

@@ -1,4 +1,5 @@
-/* forks COUNT SECONDS [same-pid]: children, one after another, that each burn CPU in child() with no exec. */
+/* forks COUNT SECONDS [same-pid]: children, one after another, that each burn CPU in child() with no exec.
+ */
 
 #include <linux/sched.h>
 #include <signal.h>

@@ -1,4 +1,5 @@
-/* inlined SECONDS: burns CPU in two calls that are inlined into holder(). Tests find the lines by their marks. */
+/* inlined SECONDS: burns CPU in two calls that are inlined into holder(). Tests find the lines by their
+ * marks. */
 
 #include "burn.h"
 

@@ -1,5 +1,5 @@
-/* shift SECONDS: burns CPU in before(), in new namespaces in unshared(), and back in the old ones in returned().
- * After each, it prints a line and waits for one. */
+/* shift SECONDS: burns CPU in before(), in new namespaces in unshared(), and back in the old ones in
+ * returned(). After each, it prints a line and waits for one. */
 
 #include <fcntl.h>
 #include <sched.h>
@@ -9,12 +9,12 @@
 
 static double seconds;
 
-#define PHASE(name)                    \
-        FRAME static void name(void) { \
-                BURN(seconds);         \
-                puts(#name);           \
-                fflush(stdout);        \
-                getchar();             \
+#define PHASE(name)                                                                                         \
+        FRAME static void name(void) {                                                                      \
+                BURN(seconds);                                                                              \
+                puts(#name);                                                                                \
+                fflush(stdout);                                                                             \
+                getchar();                                                                                  \
         }
 
 PHASE(before)
@@ -22,8 +22,9 @@ PHASE(unshared)
 PHASE(returned)
 
 int main(int argc, char *argv[]) {
-        int old[] = { open("/proc/self/ns/cgroup", O_RDONLY), open("/proc/self/ns/ipc", O_RDONLY), open("/proc/self/ns/net", O_RDONLY),
-                      open("/proc/self/ns/uts", O_RDONLY), open("/proc/self/ns/mnt", O_RDONLY) };
+        int old[] = { open("/proc/self/ns/cgroup", O_RDONLY), open("/proc/self/ns/ipc", O_RDONLY),
+                      open("/proc/self/ns/net", O_RDONLY), open("/proc/self/ns/uts", O_RDONLY),
+                      open("/proc/self/ns/mnt", O_RDONLY) };
 
         seconds = atof(argv[1]);
         before();

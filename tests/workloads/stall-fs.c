@@ -1,4 +1,5 @@
-/* stall-fs FILE MARK MOUNT_POINT: serves FILE as MOUNT_POINT/program, and answers nothing while MARK exists. */
+/* stall-fs FILE MARK MOUNT_POINT: serves FILE as MOUNT_POINT/program, and answers nothing while MARK exists.
+ */
 
 #define FUSE_USE_VERSION 31
 
@@ -35,7 +36,9 @@ static int on_read(const char *path, char *buffer, size_t size, off_t offset, st
 }
 
 int main(int argc, char *argv[]) {
-        static const struct fuse_operations operations = { .getattr = on_getattr, .open = on_open, .flush = on_open, .read = on_read };
+        static const struct fuse_operations operations = {
+                .getattr = on_getattr, .open = on_open, .flush = on_open, .read = on_read
+        };
         char *arguments[] = { argv[0], (char *) "-f", (char *) "-oallow_other", argv[3], NULL };
 
         file = open(argv[1], O_RDONLY);
