@@ -10,7 +10,13 @@ subdir('unwind')
 subdir('worker')
 subdir('symbols')
 subdir('store')
+subdir('pipeline')
+subdir('events')
+subdir('collector')
 subdir('query')
 subdir('web')
 subdir('push')
 subdir('api')
+
+perfd = executable('perfd', 'main.c', 'options.c', dependencies : [api, collector, config, libsystemd, status, store],
+                   install : true)
