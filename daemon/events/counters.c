@@ -103,7 +103,7 @@ Counters *counters_new(Store *store) {
         return counters;
 }
 
-void counters_free(Counters *counters) {
+void cpu_counters_free(Counters *counters) {
         FOREACH_ARRAY (group, counters->groups, counters->n_cpus)
                 group_close(group);
         g_free(counters);

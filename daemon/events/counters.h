@@ -7,7 +7,7 @@ typedef struct Counters Counters;
 
 /* Where they cannot be opened, the status board says why. */
 Counters *counters_new(Store *store);
-void counters_free(Counters *counters);
+void cpu_counters_free(Counters *counters);
 
 /* Stores what each has gained since the last call. */
 void counters_read(Counters *counters);

@@ -25,7 +25,7 @@ void events_sweep(Events *events, nsec_t now) {
 void events_stop(Events *events) {
         if (events->counters)
                 counters_read(events->counters);
-        g_clear_pointer(&events->counters, counters_free);
+        g_clear_pointer(&events->counters, cpu_counters_free);
 }
 
 void events_free(Events *events) {
