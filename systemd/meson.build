@@ -2,7 +2,7 @@
 unit_dir = get_option('systemd_unit_dir')
 
 configure_file(input : 'perfd.service.in', output : 'perfd.service',
-               configuration : {'sbindir' : get_option('prefix') / get_option('sbindir')},
+               configuration : {'bindir' : get_option('prefix') / get_option('bindir')},
                install_dir : unit_dir)
 install_data('perfd.socket', install_dir : unit_dir)
 install_data('perfd.sysusers', rename : 'perfd.conf', install_dir : 'lib/sysusers.d')
