@@ -1,0 +1,127 @@
+#!/usr/bin/python3
+"""perfd beside perf on a mixed load: CPU a sample, complete stacks, memory and losses. Run it as root."""
+
+import argparse
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+
+import perf_script  # noqa: E402
+from harness import Container, Daemon  # noqa: E402
+from mixed_load import mixed_load  # noqa: E402
+
+
+class Cost(NamedTuple):
+    samples: int
+    cpu_seconds: float
+    complete: float
+
+    @property
+    def microseconds(self) -> float:
+        return self.cpu_seconds / self.samples * 1e6
+
+
+class Steady(NamedTuple):
+    cores: float
+    peak_bytes: int
+    lost: int
+
+
+def memory_bytes(pid: int) -> int:
+    """Anonymous and shared memory, and the rings."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    total = sum(int(size) * 1024 for size in re.findall(r"Rss(?:Anon|Shmem):\s*(\d+)", status))
+    for start, end, kind in re.findall(
+        r"(\w+)-(\w+) .* anon_inode:(.*)", Path(f"/proc/{pid}/maps").read_text()
+    ):
+        # A BPF ring is mapped twice over.
+        total += (int(end, 16) - int(start, 16)) // (2 if kind == "bpf-map" else 1)
+    return total
+
+
+def measure_perf(cgroup: str, seconds: int) -> dict[str, Cost]:
+    costs = {}
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Container(namespaces=()) as meter:
+        data, text = Path(folder, "perf.data"), Path(folder, "script")
+        meter.run(*perf_script.record_command(data, cgroup, seconds))
+        recording = meter.cpu_seconds()
+
+        for options in ([], ["--no-inline"]):
+            before = meter.cpu_seconds()
+            perf_script.run_script(meter.command(*perf_script.script_command(data, options)), text)
+            stacks = list(perf_script.read_stacks(text))
+            with_user = [frames for frames in stacks if perf_script.user_frames(frames)]
+            complete = sum(map(perf_script.is_complete, with_user)) / len(with_user)
+            name = " ".join(["perf record + perf script", *options])
+            costs[name] = Cost(len(stacks), recording + meter.cpu_seconds() - before, complete)
+    return costs
+
+
+def measure_perfd(cgroup: str, seconds: int, config: str) -> tuple[Cost, int]:
+    """Counts every perfd process from its start, and one query for all of its stacks."""
+    with Container(namespaces=()) as meter, Daemon(config, frequency=999, wrapper=meter.command()) as daemon:
+        time.sleep(seconds)
+        profile = daemon.json("/profile", from_="-1h")
+        cpu_seconds = meter.cpu_seconds()
+
+        stacks = [stack for stack in daemon.folded(cgroup=cgroup, from_="-1h") if stack.user]
+        complete = sum(stack.count for stack in stacks if not stack.truncated) / sum(s.count for s in stacks)
+        return Cost(profile["samples"], cpu_seconds, complete), sum(daemon.status()["lost"].values())
+
+
+def measure_default_rate(warm_up: int, seconds: int, config: str) -> Steady:
+    with Container(namespaces=()) as meter, Daemon(config, wrapper=meter.command()) as daemon:
+        peak = 0
+
+        def watch(duration: int) -> None:
+            nonlocal peak
+            for _ in range(duration):
+                time.sleep(1)
+                peak = max(peak, sum(map(memory_bytes, meter.pids())))
+
+        watch(warm_up)
+        began, before = time.monotonic(), meter.cpu_seconds()
+        watch(seconds)
+        cores = (meter.cpu_seconds() - before) / (time.monotonic() - began)
+        daemon.get("/profile")
+        watch(1)
+        return Steady(cores, peak, sum(daemon.status()["lost"].values()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=20, help="of each run at 999 Hz")
+    parser.add_argument(
+        "--steady", type=int, default=60, help="seconds at 49 Hz after the first minute; 0 skips"
+    )
+    parser.add_argument("--no-bpf", action="store_true", help="use the kernel's plain stack copy")
+    arguments = parser.parse_args()
+    config = "[sampling]\nbpf = no\n" if arguments.no_bpf else ""
+
+    with mixed_load(seconds_at_most=3600) as cgroup:
+        time.sleep(2)
+        costs = measure_perf(cgroup, arguments.seconds)
+        perfd, lost = measure_perfd(cgroup, arguments.seconds, config)
+
+        print(f"{'at 999 Hz':40}{'samples':>9}{'µs a sample':>13}{'perfd is':>10}{'complete':>10}")
+        for name, cost in {**costs, "perfd": perfd}.items():
+            ratio = f"1/{cost.microseconds / perfd.microseconds:.1f}" if name != "perfd" else ""
+            print(f"{name:40}{cost.samples:9}{cost.microseconds:13.1f}{ratio:>10}{cost.complete:10.2%}")
+        print(f"samples that perfd lost: {lost}", flush=True)
+
+        if arguments.steady:
+            steady = measure_default_rate(60, arguments.steady, config)
+            print(f"\nat 49 Hz, after the first minute: {steady.cores:.3%} of one core")
+            print(f"peak memory: {steady.peak_bytes / 1e6:.1f} MB\nsamples lost: {steady.lost}")
+
+    if arguments.steady:
+        print(f"\nat 49 Hz with no load: {measure_default_rate(10, 30, config).cores:.3%} of one core")
+
+
+if __name__ == "__main__":
+    main()
