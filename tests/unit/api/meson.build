@@ -1,4 +1,5 @@
-executable('perfd-synthetic', 'synthetic.c', 'scene.c', dependencies : api)
+executable('perfd-synthetic', 'synthetic.c', 'scene.c', dependencies : [api, generator])
+executable('bench-endpoints', '../../bench/endpoints.c', dependencies : [api, generator])
 
 # Where perfd-synthetic looks for it.
 custom_target(input : push_transport, output : 'push-curl.so', command : ['cp', '@INPUT@', '@OUTPUT@'],

@@ -6,21 +6,26 @@
 #include "common/log.h"
 #include "daemon/api/server.h"
 #include "daemon/status/status.h"
+#include "tests/generator/generator.h"
 #include "tests/unit/api/scene.h"
 
 static char *config_path, *socket_path, *state_dir, *address;
 static gint64 scene_start;
-static int n_wide, n_crowd;
+static int n_wide, n_crowd, n_containers;
+static double busy_cpus = 2;
 
 static const GOptionEntry options[] = {
         { "config", 0, 0, G_OPTION_ARG_FILENAME, &config_path, "As for perfd", "FILE" },
         { "socket", 0, 0, G_OPTION_ARG_FILENAME, &socket_path, "As for perfd; required", "PATH" },
         { "state-dir", 0, 0, G_OPTION_ARG_FILENAME, &state_dir, "As for perfd; required", "DIR" },
         { "listen", 0, 0, G_OPTION_ARG_STRING, &address, "As for perfd", "HOST:PORT" },
-        { "scene", 0, 0, G_OPTION_ARG_INT64, &scene_start, "Play the known scene from this Unix time on",
+        { "scene", 0, 0, G_OPTION_ARG_INT64, &scene_start, "Start at this Unix time (four minutes ago)",
           "SECONDS" },
         { "wide", 0, 0, G_OPTION_ARG_INT, &n_wide, "Open the scene with this many more stacks", "N" },
         { "crowd", 0, 0, G_OPTION_ARG_INT, &n_crowd, "Open the scene with this many more cgroups", "N" },
+        { "containers", 0, 0, G_OPTION_ARG_INT, &n_containers,
+          "Play a generated host with this many containers instead", "N" },
+        { "busy", 0, 0, G_OPTION_ARG_DOUBLE, &busy_cpus, "Keep this many of its CPUs busy (2)", "N" },
         {},
 };
 
@@ -36,7 +41,7 @@ static int settings_load(Config **ret, Error *error) {
         return config_load(config_path ?: "/dev/null", flags, address ? 3 : 2, ret, error);
 }
 
-static void play_until_now(Store *store) {
+static void play_until_now(Store *store, Generator *generator) {
         static nsec_t next;
         nsec_t start = scene_start * NSEC_PER_SEC;
 
@@ -46,7 +51,10 @@ static void play_until_now(Store *store) {
                 scene_add_crowd(store, start, n_crowd);
         }
         for (; next + NSEC_PER_SEC <= clock_now(CLOCK_REALTIME); next += NSEC_PER_SEC)
-                scene_play_second(store, start, next);
+                if (generator)
+                        generator_feed(generator, store, next, next + NSEC_PER_SEC);
+                else
+                        scene_play_second(store, start, next);
         status_heartbeat();
 }
 
@@ -54,6 +62,10 @@ static int run(Error *error) {
         g_autoptr(Config) config = NULL;
         g_autoptr(Store) store = NULL;
         g_autoptr(Server) server = NULL;
+        g_autoptr(Generator) generator = n_containers > 0 ?
+                                                 generator_new((HostModel){ 1, (unsigned) busy_cpus * 2 + 2,
+                                                                            busy_cpus, 49, n_containers }) :
+                                                 NULL;
         sigset_t signals;
 
         sigemptyset(&signals);
@@ -68,11 +80,11 @@ static int run(Error *error) {
         if (r < 0)
                 return r;
 
-        play_until_now(store);
+        play_until_now(store, generator);
         r = server_start(config, store, &server, error);
 
         while (r >= 0) {
-                play_until_now(store);
+                play_until_now(store, generator);
 
                 int signal =
                         sigtimedwait(&signals, NULL, &(struct timespec){ .tv_nsec = 200 * NSEC_PER_MSEC });
