@@ -61,6 +61,7 @@ int request_body_json(const Request *request, json_object **ret, Error *error);
 /* These take the body, and return 0 for `return request_reply…`. The status is 200 unless set. */
 int request_reply(Request *request, const char *content_type, GBytes *body);
 int request_reply_json(Request *request, json_object *body);
+int request_reply_json_text(Request *request, GString *body);
 int request_reply_stream(Request *request, const char *content_type, BodyStream body);
 void request_set_status(Request *request, unsigned status);
 void request_set_header(Request *request, const char *name, const char *value);

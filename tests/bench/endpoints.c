@@ -3,7 +3,8 @@
  * Usage: bench-endpoints [MINUTES]    how much history the large store has (10)
  *
  * The query is called directly. The endpoint is asked over the Unix socket, by a client that reads the whole
- * reply. Both are medians of runs that take turns. */
+ * reply. The ratio is of mean CPU times, the client's included, so that a busy machine disturbs it little.
+ */
 #include <ftw.h>
 #include <malloc.h>
 #include <stdlib.h>
@@ -211,41 +212,34 @@ static size_t bench_request(const Bench *bench, FILE *stream, const GString *req
         return size;
 }
 
-static int nsec_compare(const void *a, const void *b) {
-        return CMP(*(const nsec_t *) a, *(const nsec_t *) b);
-}
-
-static double median_msec(nsec_t *times, size_t n) {
-        qsort(times, n, sizeof(nsec_t), nsec_compare);
-        nsec_t middle = times[n / 2];
-        return (double) middle / NSEC_PER_MSEC;
-}
-
 static void bench_case(const Bench *bench, FILE *stream, const Case *one) {
         g_autoptr(GString) request = request_text(bench, one);
         g_autofree char *name = g_strdup_printf(
                 "%.*s%s%s%s", (int) strlen(one->target) - g_str_has_suffix(one->target, "?"), one->target,
                 one->json ? ", JSON" : "", one->coding ? ", " : "", one->coding ?: "");
-        nsec_t queries[RUNS_MAX], replies[RUNS_MAX], deadline = clock_now(CLOCK_MONOTONIC) + TIME_A_CASE;
+        nsec_t deadline = clock_now(CLOCK_MONOTONIC) + TIME_A_CASE, fastest = INT64_MAX;
+        nsec_t query = 0, cpu_before = clock_now(CLOCK_PROCESS_CPUTIME_ID);
         size_t n = 0, size = 0;
 
         for (; n < RUNS_MIN || (n < RUNS_MAX && clock_now(CLOCK_MONOTONIC) < deadline); n++) {
                 status_heartbeat();
 
-                nsec_t start = clock_now(CLOCK_MONOTONIC);
+                nsec_t start = clock_now(CLOCK_THREAD_CPUTIME_ID);
                 if (one->kind != QUERY_NONE)
                         bench_query(bench, one);
-                nsec_t middle = clock_now(CLOCK_MONOTONIC);
-                size = bench_request(bench, stream, request);
+                query += clock_now(CLOCK_THREAD_CPUTIME_ID) - start;
 
-                queries[n] = middle - start;
-                replies[n] = clock_now(CLOCK_MONOTONIC) - middle;
+                start = clock_now(CLOCK_MONOTONIC);
+                size = bench_request(bench, stream, request);
+                nsec_t wait = clock_now(CLOCK_MONOTONIC) - start;
+                fastest = MIN(fastest, wait);
         }
 
-        double query = median_msec(queries, n), reply = median_msec(replies, n);
-        printf("%-42s %10zu %9.2f", name, size, reply);
+        nsec_t reply = clock_now(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - query;
+        printf("%-40s %9zu %8.2f %9.2f", name, size, fastest / 1e6, reply / 1e6 / n);
         if (one->kind != QUERY_NONE)
-                printf(" %9.2f %6.2f%s", query, reply / query, reply > 2 * query ? "  over 2" : "");
+                printf(" %9.2f %6.2f%s", query / 1e6 / n, (double) reply / query,
+                       reply > 2 * query ? "  over 2" : "");
         putchar('\n');
         fflush(stdout);
 }
@@ -284,7 +278,8 @@ static void bench_store(const char *directory, HostModel model, uint64_t minutes
 
         printf("\n%g busy CPUs at %u Hz, %u containers, %ju minutes\n", model.busy_cpus, model.frequency,
                model.n_containers, minutes);
-        printf("%-42s %10s %9s %9s %6s\n", "", "bytes", "reply ms", "query ms", "ratio");
+        printf("%-40s %9s %8s %9s %9s %6s\n", "times in ms", "bytes", "fastest", "reply CPU", "query CPU",
+               "ratio");
         FOREACH_ARRAY (one, cases, G_N_ELEMENTS(cases))
                 bench_case(&bench, stream, one);
 }

@@ -121,6 +121,12 @@ def test_size_limits(scene, connect):
     assert reply_of(connect(scene.socket, get("/samples", f"X-Big: {'x' * 33000}\r\n")))[0] == 431
 
 
+def test_replies_past_their_size_are_refused():
+    with Scene(args=["--crowd", 3000]) as scene:
+        reply = scene.request("/series", from_="-2h", step="10s", limit=3000)
+        assert reply.status == 422 and "2000000" in reply.json()["error"]
+
+
 def test_endless_body_is_cut_off(scene, connect):
     client = connect(
         scene.socket, b"POST /samples HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"

@@ -77,6 +77,24 @@ const char *json_text(json_object *value) {
         return json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
 }
 
+GString *json_list_begin(json_object *head, const char *key) {
+        GString *text = g_string_new(json_text(head));
+
+        json_object_put(head);
+        g_string_append_printf(g_string_truncate(text, text->len - 1), ",\"%s\":[", key);
+        return text;
+}
+
+void json_list_append(GString *text, json_object *item) {
+        g_string_append(g_string_append(text, json_text(item)), ",");
+        json_object_put(item);
+}
+
+GString *json_list_end(GString *text) {
+        return g_string_append(g_string_truncate(text, text->len - (text->str[text->len - 1] == ',')),
+                               "]}\n");
+}
+
 void json_set_range(json_object *object, const Extent *extent) {
         json_set_time(object, "from", extent->from);
         json_set_time(object, "until", extent->until);

@@ -24,6 +24,12 @@ void json_set_identity(json_object *object, const char *key, Identity id);
 /* Takes text that is JSON already, for lists too long to be worth an object an item. */
 void json_set_verbatim(json_object *object, const char *key, GString *text);
 
+/* An object's last member can be a list that goes straight into text, so that its items are never all held
+ * as objects. These take head and item. */
+GString *json_list_begin(json_object *head, const char *key);
+void json_list_append(GString *text, json_object *item);
+GString *json_list_end(GString *text);
+
 json_object *json_from_strv(char *const *strv);
 /* Valid while value is. */
 const char *json_text(json_object *value);

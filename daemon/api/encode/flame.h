@@ -3,9 +3,9 @@
 
 #include "daemon/query/query.h"
 
-/* A JSON array, depth first. The selection says how the profile was grouped. */
-GString *profile_to_rows(const Profile *profile, const Selection *selection);
-GString *diff_to_rows(const Diff *diff);
+/* As json_list_append() of each row, depth first. The selection says how the profile was grouped. */
+void profile_append_rows(const Profile *profile, const Selection *selection, GString *text);
+void diff_append_rows(const Diff *diff, GString *text);
 
 /* Folded text repeats every caller on every line, so it is written a line at a time. */
 typedef struct Folder Folder;

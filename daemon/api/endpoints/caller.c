@@ -86,6 +86,15 @@ int request_selection(const Request *request, Store *store, Selection **ret, Err
         return 0;
 }
 
+int reply_check_items(size_t n, size_t max, Error *error) {
+        if (n > max)
+                return error_set(error, E2BIG,
+                                 "the reply would have %zu items, and the most is %zu: ask for fewer, with "
+                                 "limit, top or step",
+                                 n, max);
+        return 0;
+}
+
 json_object *reply_object_new(const Caller *caller) {
         json_object *reply = json_object_new_object();
 

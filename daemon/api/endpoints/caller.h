@@ -14,6 +14,11 @@ int caller_check_label(const Caller *caller, const char *name, Error *error);
 GArray *request_selection_parameters(const Request *request);
 int request_selection(const Request *request, Store *store, Selection **ret, Error *error);
 
+#define REPLY_ITEMS_MAX 200000
+
+/* Refuses a reply that would take more memory than its query was allowed. */
+int reply_check_items(size_t n, size_t max, Error *error);
+
 /* With the fields that every JSON reply to a query starts with. */
 json_object *reply_object_new(const Caller *caller);
 /* Sets labels, ids and started. */

@@ -91,8 +91,8 @@ int serve_targets(Request *request, void *userdata, Error *error) {
 
         if (!request_parameter(request, "from"))
                 selection->from = selection->until - TARGETS_WINDOW;
-        if (!request_parameter(request, "limit"))
-                selection->limit = TARGETS_MAX;
+        selection->limit =
+                request_parameter(request, "limit") ? MIN(selection->limit, TARGETS_MAX) : TARGETS_MAX;
         selection->top = 0;
         selection_group_by(selection, "container,host");
 

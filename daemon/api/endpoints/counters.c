@@ -113,17 +113,19 @@ int serve_counters(Request *request, void *userdata, Error *error) {
                 selection->limit = SIZE_MAX;
 
         r = query_counters(api->store, selection, &counters, error);
+        if (r >= 0)
+                r = reply_check_items(counters->n_counters, REPLY_ITEMS_MAX, error);
         if (r < 0)
                 return r;
 
         json_object *reply = reply_object_new(caller);
         json_set_range(reply, &counters->extent);
 
-        json_object *array = json_set(reply, "counters", json_object_new_array());
-        FOREACH_ARRAY (counter, counters->counters, counters->n_counters)
-                json_append(array, counter_to_json(counter, caller));
-
         json_set(reply, "ratios", ratios_to_json(counters, caller));
         json_set(reply, "unsupported", unsupported_to_json());
-        return request_reply_json(request, reply);
+
+        GString *text = json_list_begin(reply, "counters");
+        FOREACH_ARRAY (counter, counters->counters, counters->n_counters)
+                json_list_append(text, counter_to_json(counter, caller));
+        return request_reply_json_text(request, json_list_end(text));
 }

@@ -3,6 +3,10 @@
 #include "daemon/api/endpoints/caller.h"
 #include "daemon/api/endpoints/endpoints.h"
 
+/* The lists of changes are held as objects, at some 4 KiB an item. */
+#define DIFF_ITEMS_MAX 40000
+#define FRAMES_AN_ITEM 32
+
 static void json_set_change(json_object *object, const Diff *diff, const Change *change) {
         bool in_cores = strcmp(diff->extent.unit, "nanoseconds") == 0;
 
@@ -61,6 +65,13 @@ int serve_diff(Request *request, void *userdata, Error *error) {
         if (r < 0)
                 return r;
 
+        size_t n_items = diff->n_functions + diff->n_stacks;
+        FOREACH_ARRAY (stack, diff->stacks, diff->n_stacks)
+                n_items += stack->n_frames / FRAMES_AN_ITEM;
+        r = reply_check_items(n_items, DIFF_ITEMS_MAX, error);
+        if (r < 0)
+                return r;
+
         json_object *reply = reply_object_new(request_caller(request));
         json_set_extent(reply, &diff->extent);
         json_set_string(reply, "unit", diff->extent.unit);
@@ -68,6 +79,8 @@ int serve_diff(Request *request, void *userdata, Error *error) {
         json_set_change(json_set(reply, "total", json_object_new_object()), diff, &diff->total);
         json_set(reply, "functions", functions_to_json(diff));
         json_set(reply, "stacks", stacks_to_json(diff));
-        json_set_verbatim(reply, "rows", diff_to_rows(diff));
-        return request_reply_json(request, reply);
+
+        GString *text = json_list_begin(reply, "rows");
+        diff_append_rows(diff, text);
+        return request_reply_json_text(request, json_list_end(text));
 }

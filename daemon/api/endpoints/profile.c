@@ -62,17 +62,19 @@ static void prepare_pprof(const Request *request, Selection *selection) {
         selection->lines |= !request_parameter(request, "lines");
 }
 
-static json_object *profile_to_json(const Request *request, const Job *job) {
+static GString *profile_to_json(const Request *request, const Job *job) {
         json_object *reply = reply_object_new(request_caller(request));
 
         json_set_extent(reply, &job->profile->extent);
         json_set_string(reply, "unit", job->profile->extent.unit);
-        json_set_verbatim(reply, "rows", profile_to_rows(job->profile, job->selection));
-        return reply;
+
+        GString *text = json_list_begin(reply, "rows");
+        profile_append_rows(job->profile, job->selection, text);
+        return json_list_end(text);
 }
 
 static int reply_json(Request *request, Job *job) {
-        return request_reply_json(request, profile_to_json(request, job));
+        return request_reply_json_text(request, profile_to_json(request, job));
 }
 
 static bool folded_write(void *folder, GString *text) {
@@ -96,7 +98,7 @@ static int reply_pprof(Request *request, Job *job) {
 }
 
 static int reply_html(Request *request, Job *job) {
-        g_autoptr(json_object) profile = profile_to_json(request, job);
+        g_autoptr(GString) profile = profile_to_json(request, job);
         g_autoptr(GString) title = g_string_new(job->selection->event);
         g_autoptr(GArray) parameters = request_selection_parameters(request);
 
@@ -107,7 +109,7 @@ static int reply_html(Request *request, Job *job) {
         /* The page brings the rest of its policy, since it must also work as a file. */
         request_set_header(request, "Content-Security-Policy", "frame-ancestors 'none'");
         return request_reply(request, "text/html; charset=utf-8",
-                             g_string_free_to_bytes(web_standalone_page(title->str, json_text(profile))));
+                             g_string_free_to_bytes(web_standalone_page(title->str, profile->str)));
 }
 
 static const Format formats[] = {

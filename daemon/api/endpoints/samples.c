@@ -47,6 +47,19 @@ static json_object *processes_to_json(const Group *group, const Extent *extent) 
         return array;
 }
 
+static json_object *group_to_json(const Group *group, const Extent *extent, const Caller *caller) {
+        json_object *object = json_object_new_object();
+
+        json_set_group_labels(object, &group->labels, caller);
+        json_set_amount(object, extent, group->amount);
+        json_set_restraint(object, group->restraint);
+        if (!caller_is_restricted(caller))
+                json_set(object, "functions", functions_to_json(group, extent));
+        if (caller->sees_processes)
+                json_set(object, "processes", processes_to_json(group, extent));
+        return object;
+}
+
 int serve_samples(Request *request, void *userdata, Error *error) {
         const Api *api = userdata;
         const Caller *caller = request_caller(request);
@@ -59,28 +72,24 @@ int serve_samples(Request *request, void *userdata, Error *error) {
         if (r < 0)
                 return r;
 
-        const Extent *extent = &groups->extent;
+        size_t n_items = groups->n_groups;
+        FOREACH_ARRAY (group, groups->groups, groups->n_groups)
+                n_items += group->n_functions + group->n_processes;
+        r = reply_check_items(n_items, REPLY_ITEMS_MAX, error);
+        if (r < 0)
+                return r;
+
         json_object *reply = reply_object_new(caller);
-        json_set_extent(reply, extent);
-
-        json_object *array = json_set(reply, "groups", json_object_new_array());
-        FOREACH_ARRAY (group, groups->groups, groups->n_groups) {
-                json_object *object = json_append(array, json_object_new_object());
-
-                json_set_group_labels(object, &group->labels, caller);
-                json_set_amount(object, extent, group->amount);
-                json_set_restraint(object, group->restraint);
-                if (!caller_is_restricted(caller))
-                        json_set(object, "functions", functions_to_json(group, extent));
-                if (caller->sees_processes)
-                        json_set(object, "processes", processes_to_json(group, extent));
-        }
-
+        json_set_extent(reply, &groups->extent);
         if (groups->n_other > 0) {
                 json_object *other = json_set(reply, "other", json_object_new_object());
 
                 json_set_count(other, "groups", groups->n_other);
-                json_set_amount(other, extent, groups->other);
+                json_set_amount(other, &groups->extent, groups->other);
         }
-        return request_reply_json(request, reply);
+
+        GString *text = json_list_begin(reply, "groups");
+        FOREACH_ARRAY (group, groups->groups, groups->n_groups)
+                json_list_append(text, group_to_json(group, &groups->extent, caller));
+        return request_reply_json_text(request, json_list_end(text));
 }

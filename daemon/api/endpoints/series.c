@@ -4,6 +4,8 @@
 #include "daemon/api/endpoints/caller.h"
 #include "daemon/api/endpoints/endpoints.h"
 
+#define REPLY_POINTS_MAX 2000000
+
 /* A negative number stands for null. line is NULL for the columns that all lines share. */
 typedef double (*Column)(const Series *series, const SeriesLine *line, size_t i);
 
@@ -78,6 +80,10 @@ int serve_series(Request *request, void *userdata, Error *error) {
         int r = request_selection(request, api->store, &selection, error);
         if (r >= 0)
                 r = query_series(api->store, selection, step, &series, error);
+        if (r >= 0)
+                r = reply_check_items(series->n_lines, REPLY_ITEMS_MAX, error);
+        if (r >= 0)
+                r = reply_check_items(series->n_lines * series->n_points, REPLY_POINTS_MAX, error);
         if (r < 0)
                 return r;
 
@@ -88,19 +94,20 @@ int serve_series(Request *request, void *userdata, Error *error) {
         json_set_column(reply, "times", series, NULL, column_time);
         json_set_column(reply, "covered", series, NULL, column_covered);
 
-        json_object *array = json_set(reply, "groups", json_object_new_array());
-        FOREACH_ARRAY (line, series->lines, series->n_lines) {
-                json_object *object = json_append(array, json_object_new_object());
-
-                json_set_group_labels(object, &line->labels, caller);
-                json_set_line(object, series, line);
-        }
-
         if (series->n_other > 0) {
                 json_object *other = json_set(reply, "other", json_object_new_object());
 
                 json_set_count(other, "groups", series->n_other);
                 json_set_line(other, series, &series->other);
         }
-        return request_reply_json(request, reply);
+
+        GString *text = json_list_begin(reply, "groups");
+        FOREACH_ARRAY (line, series->lines, series->n_lines) {
+                json_object *object = json_object_new_object();
+
+                json_set_group_labels(object, &line->labels, caller);
+                json_set_line(object, series, line);
+                json_list_append(text, object);
+        }
+        return request_reply_json_text(request, json_list_end(text));
 }

@@ -50,13 +50,15 @@ int request_reply_stream(Request *request, const char *content_type, BodyStream 
         return 0;
 }
 
+int request_reply_json_text(Request *request, GString *body) {
+        return request_reply(request, "application/json", g_string_free_to_bytes(body));
+}
+
 int request_reply_json(Request *request, json_object *body) {
-        size_t size;
-        const char *text = json_object_to_json_string_length(body, JSON_C_TO_STRING_NOSLASHESCAPE, &size);
-        GString *line = g_string_append_c(g_string_new_len(text, size), '\n');
+        GString *line = g_string_append_c(g_string_new(json_text(body)), '\n');
 
         json_object_put(body);
-        return request_reply(request, "application/json", g_string_free_to_bytes(line));
+        return request_reply_json_text(request, line);
 }
 
 static json_object *describe_error(unsigned status, const char *message) {
