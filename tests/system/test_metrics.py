@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import yaml
-from harness import SOURCE, free_port, request, wait_for
+from harness import NOBODY, SOURCE, free_port, request, wait_for
 from scene import ODD_CGROUP, scene_fixture  # noqa: F401
 
 
@@ -89,3 +89,28 @@ def test_prometheus_scrapes_it(scene, spawn, tmp_path):
     (ratio,) = wait_for(lambda: ask(f"{web} / {db}"))
     assert round(float(ratio["value"][1]), 6) == 5
     assert ODD_CGROUP in [row["metric"]["cgroup"] for row in ask("perfd_cpu_seconds_total")]
+
+
+def test_real_daemon_counts_a_containers_cpu(daemon, container):
+    box = container("burner.service")
+    label = f'cgroup="{box.cgroup}"'
+    burner = box.spawn("/usr/bin/python3", "-c", "import time\nwhile time.process_time() < 1.5: pass")
+    seen = [0]
+
+    def caught_up():
+        ended = burner.poll() is not None
+        seen.append(
+            total(series_of(daemon.get("/metrics", user=NOBODY).text), "perfd_cpu_seconds_total", label)
+        )
+        return (
+            ended
+            and seen[-1]
+            == daemon.samples(cgroup=box.cgroup, from_="-10m")["cpu_seconds"]
+            > 0.85 * box.cpu_seconds()
+        )
+
+    wait_for(caught_up, interval=0.3)
+    assert seen == sorted(seen) and seen[-1] < 1.15 * box.cpu_seconds()
+    text = daemon.get("/metrics").text
+    assert_promtool_accepts(text)
+    assert total(series_of(text), "perfd_cpu_events_total", 'event="context-switches"') > 0

@@ -8,6 +8,7 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 import pytest
+from harness import wait_for
 from scene import scene_fixture  # noqa: F401
 
 
@@ -76,3 +77,22 @@ def test_next_seconds_are_those_alone(scene, pprof, tmp_path):
     assert datetime.fromisoformat(begin + "+00:00").timestamp() >= asked
 
     assert top(pprof, f"{scene.url}/debug/pprof/profile", "-seconds=1")["dictFind"] == (10, 10)
+
+
+def test_real_daemon(daemon, container, pprof):
+    box = container()
+    box.spawn("xz", "--stdout", "--force", "/dev/urandom", stdout=subprocess.DEVNULL)
+    daemon.wait_for_stacks(100, "lzma_code", cgroup=box.cgroup)
+    assert top(pprof, f"{daemon.url}/debug/pprof/profile?seconds=1&cgroup={box.cgroup}")["lzma_code"][1] > 0
+    box.stop()
+
+    def agree():
+        selection = {"cgroup": box.cgroup, "from": "-10m"}
+        functions = top(pprof, url_of(daemon, **selection))
+        (group,) = daemon.samples(**selection)["groups"]
+        assert sum(own for own, _ in functions.values()) == group["samples"]
+        return all(functions[one["name"]] == (one["self"], one["total"]) for one in group["functions"])
+
+    wait_for(agree)
+    notes = subprocess.check_output(["readelf", "--notes", "/usr/bin/xz"], text=True)
+    assert re.search(r"Build ID: (\w+)", notes)[1] in pprof(url_of(daemon, cgroup=box.cgroup), "-raw")

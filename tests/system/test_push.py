@@ -173,3 +173,19 @@ def test_libcurl_comes_and_the_cursor_goes_with_the_setting():
         scene.stop()
         scene.start()
         assert "libcurl" not in Path(f"/proc/{scene.pid}/maps").read_text()
+
+
+def test_real_daemon_pushes_what_it_sampled(start_daemon, container):
+    daemon = start_daemon(frequency=499, env={"no_proxy": "*"})
+    assert "libcurl" not in Path(f"/proc/{daemon.pid}/maps").read_text()
+    with Receiver() as receiver:
+        daemon.reload(receiver.config + "interval = 1s\nlabels = cgroup\n")
+        wait_for((daemon.state_dir / "push-cursor").exists)
+        box = container()
+        box.run("/usr/bin/python3", "-c", "import time\nwhile time.process_time() < 0.3: pass")
+        ended = time.time()
+        wait_for(lambda: int((daemon.state_dir / "push-cursor").read_text()) > ended)
+
+        ours = [profile for labels, profile, _ in receiver.profiles() if labels.get("cgroup") == box.cgroup]
+        pushed = sum(sample.value[0] for profile in ours for sample in profile.sample)
+        assert pushed == daemon.samples(cgroup=box.cgroup, from_="-10m")["samples"] > 0
