@@ -143,6 +143,7 @@ def assert_processes_hidden(scene, prefix):
 
 def test_hidepid_of_the_caller(scene):
     assert_processes_hidden(scene, ["unshare", "--mount", *mounting_proc("hidepid=2"), *AS_NOBODY])
+    assert_processes_hidden(scene, ["unshare", "--mount", *mounting_proc("hidepid=4,gid=65534"), *AS_NOBODY])
     exempt = ["unshare", "--mount", *mounting_proc("hidepid=2,gid=65534"), *AS_NOBODY]
     assert curl(scene.url + "/samples?by=comm", prefix=exempt)[0] == 200
 

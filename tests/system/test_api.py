@@ -213,6 +213,7 @@ def test_status(scene):
         ("GET", "/debug/pprof/profile?seconds=600&by=nope", 400, "nope"),
         ("GET", "/debug/pprof/profile?from=-1h", 400, "seconds"),
         ("GET", "/nowhere", 404, "/samples"),
+        ("POST", "/nowhere", 404, "/nowhere"),
         ("DELETE", "/samples", 405, "GET"),
     ],
 )
@@ -299,11 +300,20 @@ def test_taken_default_port_is_not_fatal():
         assert f":{9100:04X} " not in open(f"/proc/{scene.pid}/net/tcp6").read()
 
 
-def test_every_address_of_a_name_is_served():
+def test_every_address_of_a_name_is_served(tmp_path):
+    (tmp_path / "hosts").write_text("127.0.0.1 twice\n127.0.0.2 twice\n127.0.0.1 twice\n")
+    wrapper = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount --bind "$0" /etc/hosts && exec "$@"',
+        tmp_path / "hosts",
+    ]
     port = free_port()
-    with Scene(f"[server]\nlisten = localhost:{port}\n", listen=False):
-        for *_, address in socket.getaddrinfo("localhost", port, type=socket.SOCK_STREAM):
-            assert request(address[:2], "/status").json()["access"] == "read"
+    with Scene(f"[server]\nlisten = twice:{port}\n", listen=False, wrapper=wrapper):
+        for address in ("127.0.0.1", "127.0.0.2"):
+            assert request((address, port), "/status").json()["access"] == "read"
 
 
 def test_socket_from_systemd(public_tmp):

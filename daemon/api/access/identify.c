@@ -103,7 +103,9 @@ static bool proc_hides(const char *process, char **groups) {
 
         while (getmntent_r(mounts, &mount, buffer, sizeof(buffer)))
                 if (strcmp(mount.mnt_dir, "/proc") == 0) {
-                        const char *exempt = hasmntopt(&mount, "gid");
+                        /* The strictest mode exempts no group. */
+                        const char *exempt =
+                                hasmntopt(&mount, "hidepid=ptraceable") ? NULL : hasmntopt(&mount, "gid");
 
                         hides = hasmntopt(&mount, "hidepid") &&
                                 !(exempt &&

@@ -125,6 +125,15 @@ static bool means_no_such_address(int r) {
         return r == -EAFNOSUPPORT || r == -EADDRNOTAVAIL;
 }
 
+/* /etc/hosts can give a name the same address twice. */
+static bool address_is_repeat(const struct addrinfo *first, const struct addrinfo *address) {
+        for (; first != address; first = first->ai_next)
+                if (first->ai_addrlen == address->ai_addrlen &&
+                    memcmp(first->ai_addr, address->ai_addr, address->ai_addrlen) == 0)
+                        return true;
+        return false;
+}
+
 /* Listens on every address of the name that this machine has. */
 static int listen_tcp(GArray *listeners, const char *text, bool tls, Error *error) {
         const struct addrinfo hints = { .ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM };
@@ -140,6 +149,9 @@ static int listen_tcp(GArray *listeners, const char *text, bool tls, Error *erro
                 return error_set(error, ENOENT, "cannot listen on %s: %s", text, gai_strerror(r));
 
         for (const struct addrinfo *address = addresses; address; address = address->ai_next) {
+                if (address_is_repeat(addresses, address))
+                        continue;
+
                 r = tcp_socket_open(address);
                 if (r >= 0)
                         listeners_add(listeners, r, tls);

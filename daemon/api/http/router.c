@@ -68,7 +68,9 @@ static GString *router_find(Router *router, Request *request, const char *method
         FOREACH_ARRAY (binding, bindings, router->bindings->len)
                 best = MAX(best, route_fit(binding->route, request->path));
         FOREACH_ARRAY (binding, bindings, router->bindings->len) {
-                if (route_fit(binding->route, request->path) != best)
+                /* The route for every path says nothing about which methods a path has. */
+                if (route_fit(binding->route, request->path) != best ||
+                    (best == 1 && strcmp(binding->route->method, method) != 0))
                         continue;
 
                 g_string_append_printf(methods, "%s%s", methods->len > 0 ? ", " : "",
@@ -160,8 +162,12 @@ void router_admit(Router *router, Request *request, const char *method) {
         if (request->reply.status || request->route)
                 return;
 
-        request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "there is no %s %s: the methods there are %s",
-                       method, request->path, methods->len > 0 ? methods->str : "none");
+        if (methods->len == 0) {
+                request_refuse(request, MHD_HTTP_NOT_FOUND, "there is no %s %s", method, request->path);
+                return;
+        }
+        request_refuse(request, MHD_HTTP_METHOD_NOT_ALLOWED, "%s takes %s, not %s", request->path,
+                       methods->str, method);
         request_set_header(request, MHD_HTTP_HEADER_ALLOW, methods->str);
 }
 
