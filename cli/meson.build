@@ -1,0 +1,23 @@
+executable('perfctl',
+        'client.c',
+        'command.c',
+        'counters.c',
+        'describe.c',
+        'diff.c',
+        'main.c',
+        'options.c',
+        'output.c',
+        'profile.c',
+        'query.c',
+        'reply.c',
+        'samples.c',
+        'status.c',
+        'table.c',
+        'top-model.c',
+        'top.c',
+        'window.c',
+        dependencies : [common, json_c, dependency('libcurl'), dependency('ncursesw')],
+        install : true)
+
+install_data('completion.bash', rename : 'perfctl',
+             install_dir : get_option('datadir') / 'bash-completion/completions')
