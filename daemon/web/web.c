@@ -2,7 +2,10 @@
 
 /* What standalone.js needs, each after those that it imports. They become one module, so no two may have a
  * top-level name in common. */
-static const char *const standalone_modules[] = { "/standalone.js" };
+static const char *const standalone_modules[] = {
+        "/dom.js",   "/format.js", "/theme.js",    "/state.js",    "/tree.js",
+        "/flame.js", "/table.js",  "/readings.js", "/explorer.js", "/standalone.js",
+};
 
 const WebAsset *web_asset_find(const char *url_path) {
         if (g_str_equal(url_path, "/"))
