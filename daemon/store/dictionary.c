@@ -1,7 +1,7 @@
 #include <xxhash.h>
 
-#include "daemon/sample/sample.h"
 #include "daemon/store/dictionary.h"
+#include "daemon/store/names.h"
 
 #define CACHE_WAYS 4
 
@@ -104,5 +104,27 @@ int dictionary_expire(Database *database, DictionaryCache *cache) {
 
         if (r >= 0 && sqlite3_changes(database->sqlite) > 0)
                 dictionary_cache_forget(cache);
+        return r;
+}
+
+int dictionary_keep_frames(Database *database, DictionaryCache *cache, const NameSet *kept) {
+        g_auto(Numbers) unused = {};
+        sqlite3_stmt *row = NULL;
+        int r;
+
+        for (r = database_run(database, "SELECT id, data FROM names", NULL, NULL, &row); r > 0;
+             r = database_next(database, row)) {
+                NameId id = sqlite3_column_int64(row, 0);
+                Span name = database_blob(row, 1);
+
+                if (name.size > 0 && (name.data[0] == NAME_FUNCTION || name.data[0] == NAME_MODULE) &&
+                    table_find(kept, &id, sizeof(id)) == NONE)
+                        vector_push(&unused, id);
+        }
+
+        dictionary_cache_forget(cache);
+        for (size_t i = 0; r >= 0 && i < unused.n; i++)
+                r = database_run(database, "DELETE FROM names WHERE id = ?", NUMBERS(unused.items[i]), NULL,
+                                 NULL);
         return r;
 }

@@ -4,6 +4,8 @@
 #include "daemon/store/database.h"
 #include "daemon/store/model.h"
 
+typedef TABLE(NameId) NameSet;
+
 /* The bytes last until the next read. */
 int dictionary_read(Database *database, NameId id, Span *ret);
 
@@ -23,3 +25,5 @@ int dictionary_intern(Database *database, DictionaryCache *cache, Span name, Sec
 
 /* Removes the names that no part can refer to. */
 int dictionary_expire(Database *database, DictionaryCache *cache);
+/* Removes the functions and modules other than these. */
+int dictionary_keep_frames(Database *database, DictionaryCache *cache, const NameSet *kept);

@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "daemon/status/status.h"
 #include "daemon/store/intake.h"
@@ -30,9 +31,10 @@ static uint32_t keys_find(const Keys *keys, uint64_t key) {
 
 void intake_open(Intake *intake, size_t budget) {
         static pthread_once_t once = PTHREAD_ONCE_INIT;
-        int64_t id = (int64_t) g_random_int() << 31 ^ g_random_int();
+        int64_t id;
 
         pthread_once(&once, intake_setup);
+        arc4random_buf(&id, sizeof(id));
         *intake = (Intake){ .view = { head_new(id, budget + SLACK), HEAD_SIZE_EMPTY }, .budget = budget };
         keys_add(&intake->names, 0);
         keys_add(&intake->nodes, 0);

@@ -1,7 +1,5 @@
 #include "daemon/store/part.h"
 
-#define DIRECTORY_BLOCK 0
-
 static int64_t block_id(uint32_t part, uint32_t number) {
         return (int64_t) ((uint64_t) part << 32 | number);
 }

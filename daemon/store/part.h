@@ -35,6 +35,9 @@ DEFINE_VECTOR_CLEANUP(Parts)
 /* Those with data in [since, until), oldest first. */
 int parts_list(Database *database, Second since, Second until, Parts *ret);
 
+/* The other blocks count from 1. */
+#define DIRECTORY_BLOCK 0
+
 int part_add_block(Database *database, Part *part, uint32_t number, Span bytes);
 /* Makes a part whose blocks have been added visible. */
 int part_add(Database *database, const Part *part);

@@ -6,12 +6,14 @@
 int fixture_setup(void **state) {
         Fixture *fixture = *state = g_new0(Fixture, 1);
 
-        fixture->directory = g_dir_make_tmp("perfd-store-XXXXXX", NULL);
+        /* In memory, where thousands of commits take no time. */
+        fixture->directory = g_strdup("/dev/shm/perfd-store-XXXXXX");
+        int r = g_mkdtemp(fixture->directory) ? 0 : -1;
         fixture->now = EPOCH;
         fixture->config = config_new();
         g_free(fixture->config->state_dir);
         fixture->config->state_dir = g_strdup(fixture->directory);
-        return fixture->directory ? 0 : -1;
+        return r;
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk) {

@@ -367,5 +367,6 @@ int main(void) {
         };
         int failed = cmocka_run_group_tests_name("memory", tests, NULL, NULL);
 
-        return failed;
+        from_history = true;
+        return failed + cmocka_run_group_tests_name("history", tests, NULL, NULL);
 }
