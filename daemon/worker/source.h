@@ -24,6 +24,9 @@ static inline void answer_narrow(Answer *answer, uint64_t start, uint64_t end) {
  * that the function that holds the code is never lost. */
 void answer_add_frame(Answer *answer, char *name, char *source, uint32_t line);
 
+/* Adds to the rule. The steps that compute the CFA come first. */
+void answer_add_step(Answer *answer, RuleOp op, uint8_t target, uint8_t base, int32_t number);
+
 typedef struct Source Source;
 
 /* Descriptors stay the caller's. */
@@ -41,7 +44,8 @@ struct Source {
         const SourceType *type;
 };
 
-extern const SourceType elf_source_type, dwarf_source_type;
+extern const SourceType elf_source_type, go_source_type, dwarf_source_type, perf_map_source_type,
+        jitdump_source_type;
 
 /* NULL for a kind that does not exist. */
 const SourceType *source_type_of(SourceKind kind);

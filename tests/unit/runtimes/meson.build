@@ -1,0 +1,3 @@
+unit_tests += [
+        ['jit', files('test-jit.c'), [worker]],
+]
