@@ -255,7 +255,7 @@ paths:
       summary: The next seconds as pprof
       x-access: read
       parameters:
-        - {name: seconds, in: query, schema: {type: integer, minimum: 1, maximum: 600, default: 30}}
+        - {name: seconds, in: query, schema: {type: integer, minimum: 1, maximum: 300, default: 30}}
         - *event
         - *labels
         - *match

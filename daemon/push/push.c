@@ -131,7 +131,8 @@ static int push_interval(Push *push, nsec_t until, Error *error) {
                 /* History has merged this time with some that was sent already, which must not count twice.
                  */
                 if (push->batch->from < push->cursor) {
-                        push_skip(push, MAX(until, push->batch->until));
+                        push_skip(push,
+                                  (push->cursor / push->batch->resolution + 1) * push->batch->resolution);
                         return 0;
                 }
                 push->batch->until = MAX(until, push->batch->until);

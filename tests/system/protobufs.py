@@ -1,4 +1,4 @@
-"""Python classes for perfd's .proto files, so that Google's protobuf library checks what protobuf-c wrote."""
+"""Classes for perfd's .proto files, so that Google's protobuf library checks what protobuf-c wrote."""
 
 import subprocess
 import tempfile

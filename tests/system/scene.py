@@ -28,6 +28,8 @@ class Scene(Daemon):
         self.begin = (int(time.time()) // 60 - minutes) * 60
         binary = built("tests/unit/api/perfd-synthetic")
         super().__init__(config, args=["--scene", self.begin, *args], binary=binary, **options)
+        # Sanitizers cannot see through GLib's own allocator.
+        self.env["G_SLICE"] = "always-malloc"
 
     def minutes(self, first, end=None, prefix=""):
         """Parameters that select those minutes of the scene."""

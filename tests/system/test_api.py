@@ -210,7 +210,7 @@ def test_status(scene):
         ("GET", "/labels?nope=1", 400, "nope"),
         ("GET", "/status?verbose", 400, "verbose"),
         ("GET", "/debug/pprof/profile?seconds=0", 400, "seconds"),
-        ("GET", "/debug/pprof/profile?seconds=600&by=nope", 400, "nope"),
+        ("GET", "/debug/pprof/profile?seconds=300&by=nope", 400, "nope"),
         ("GET", "/debug/pprof/profile?from=-1h", 400, "seconds"),
         ("GET", "/nowhere", 404, "/samples"),
         ("POST", "/nowhere", 404, "/nowhere"),

@@ -74,7 +74,7 @@ def test_a_thousand_connections_keep_nobody_out(scene, connect, data):
 
 def test_waiting_profiles_hold_up_nothing_and_end_with_perfd(connect):
     with Scene() as scene:
-        request = get("/debug/pprof/profile?seconds=600")
+        request = get("/debug/pprof/profile?seconds=300")
         waiting = []
         for _ in range(6):
             waiting += [connect(scene.socket, request) for _ in range(50)]
@@ -88,11 +88,13 @@ def test_waiting_profiles_hold_up_nothing_and_end_with_perfd(connect):
 
 
 def test_a_flood_of_queries_is_shed_and_others_are_served(connect):
-    with Scene(args=["--crowd", 20000]) as scene:
+    with Scene(args=["--crowd", 6000]) as scene:
 
         def flood():
             request = get("/samples?from=-10m&limit=10000")
-            clients = [connect(scene.socket, request) for _ in range(100)]
+            clients = [connect(scene.socket) for _ in range(100)]
+            for client in clients:
+                client.sendall(request)
             return [client.recv(12) for client in clients]
 
         with ThreadPoolExecutor() as pool:

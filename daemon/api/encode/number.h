@@ -31,7 +31,7 @@ static inline void string_append_unsigned(GString *string, const char *prefix, u
 static inline void string_append_decimal(GString *string, double number) {
         const uint64_t one = 1000000;
         double size = fmin(fabs(number), 0x1p63);
-        uint64_t whole = size, millionths = (size - whole) * one + 0.5;
+        uint64_t whole = size, millionths = llround((size - whole) * one);
 
         whole += millionths / one;
         millionths %= one;

@@ -7,7 +7,7 @@
 #include "daemon/web/web.h"
 
 #define SECONDS_DEFAULT 30
-#define SECONDS_MAX 600
+#define SECONDS_MAX 300 /* older samples may no longer be kept by the second */
 
 /* How often, and for how long, to look whether the collector has handed over a window's last samples. */
 #define SETTLE_INTERVAL (250 * NSEC_PER_MSEC)

@@ -10,7 +10,9 @@
 typedef double (*Column)(const Series *series, const SeriesLine *line, size_t i);
 
 static double column_time(const Series *series, const SeriesLine *line, size_t i) {
-        return (double) ((series->extent.from + (nsec_t) i * series->step) / NSEC_PER_MSEC) / 1000;
+        nsec_t seconds = (series->extent.from + (nsec_t) i * series->step) / NSEC_PER_SEC;
+
+        return (double) seconds;
 }
 
 static double column_covered(const Series *series, const SeriesLine *line, size_t i) {

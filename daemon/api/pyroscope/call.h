@@ -15,15 +15,15 @@ typedef struct Call {
 } Call;
 
 /* Each is given its own kind of request, and ends with call_reply() or an error. */
-int call_profile_types(Call *call, const void *request);
-int call_label_names(Call *call, const void *request);
-int call_label_values(Call *call, const void *request);
-int call_label_sets(Call *call, const void *request);
-int call_stats(Call *call, const void *request);
-int call_flame(Call *call, const void *request);
-int call_diff(Call *call, const void *request);
-int call_pprof(Call *call, const void *request);
-int call_timeline(Call *call, const void *request);
+int call_profile_types(Call *call, const void *message);
+int call_label_names(Call *call, const void *message);
+int call_label_values(Call *call, const void *message);
+int call_label_sets(Call *call, const void *message);
+int call_stats(Call *call, const void *message);
+int call_flame(Call *call, const void *message);
+int call_diff(Call *call, const void *message);
+int call_pprof(Call *call, const void *message);
+int call_timeline(Call *call, const void *message);
 
 int call_reply(Call *call, const ProtobufCMessage *message);
 int call_reply_packed(Call *call, const ProtobufCMessageDescriptor *type, GBytes *packed);

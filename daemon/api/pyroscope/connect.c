@@ -10,7 +10,7 @@
 typedef struct Method {
         const char *name;
         const ProtobufCMessageDescriptor *request;
-        int (*run)(Call *call, const void *request);
+        int (*run)(Call *call, const void *message);
 } Method;
 
 static const Method methods[] = {
