@@ -3,6 +3,7 @@ libcommon = static_library('common',
         'helper.c',
         'log.c',
         'parse.c',
+        'privileges.c',
         'text.c',
         include_directories : root_include,
         dependencies : [glib, libm])

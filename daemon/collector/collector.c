@@ -206,6 +206,7 @@ int collector_reload(Collector *collector, const Config *config, Error *error) {
         }
 
         cgroups_configure(collector->stages.cgroups, config);
+        symbols_configure(collector->stages.symbols, config);
         events_configure(collector->events, config);
         return 0;
 }

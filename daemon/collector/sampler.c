@@ -8,10 +8,10 @@
 #define PERIOD_DETUNE 331
 
 #define PLAIN_COPY_SIZE (32 * KIB)
-#define USUAL_RECORD_SIZE 768
-#define USUAL_COPY_SIZE (12 * KIB)
+#define USUAL_RECORD_SIZE KIB
+#define USUAL_COPY_SIZE (8 * KIB)
 
-#define SAMPLE_RING_MIN (64 * KIB)
+#define SAMPLE_RING_MIN (128 * KIB)
 #define SAMPLE_RING_MAX (8 * MIB)
 #define SAMPLE_RINGS_TOTAL_MAX (64 * MIB) /* A big host drains more often instead, by the watermark. */
 #define COPY_RING_MIN (4 * MIB)
@@ -109,7 +109,7 @@ static size_t ring_size(uint64_t wanted, uint64_t min, uint64_t max) {
 }
 
 static void start_copier(Sampler *sampler, StreamSet *streams, uint64_t samples_per_drain) {
-        size_t size = ring_size(2 * samples_per_drain * cpu_count_online() * USUAL_COPY_SIZE, COPY_RING_MIN,
+        size_t size = ring_size(samples_per_drain * cpu_count_online() * USUAL_COPY_SIZE, COPY_RING_MIN,
                                 COPY_RING_MAX);
         Error error;
 
@@ -160,8 +160,8 @@ int sampler_new(const Config *config,
                                          (copy_size > 0 ? PERF_SAMPLE_STACK_USER : 0),
                           .sample_regs_user = ARCH_PERF_REGISTERS,
                           .sample_stack_user = copy_size },
-                .ring_size = ring_size(samples_per_drain * (4 * (size_t) USUAL_RECORD_SIZE + copy_size),
-                                       SAMPLE_RING_MIN, ring_max),
+                .ring_size = ring_size(samples_per_drain * (USUAL_RECORD_SIZE + copy_size), SAMPLE_RING_MIN,
+                                       ring_max),
                 .userdata = sampler,
                 .on_record = on_record,
                 .on_open = on_open,

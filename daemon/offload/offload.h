@@ -16,6 +16,7 @@ typedef enum LaneKind {
         LANE_KERNEL,
         LANE_WORKER,
         LANE_DETAIL,
+        LANE_DOWNLOADS,
 } LaneKind;
 
 #define LANE(kind, number) ((uint64_t) (kind) << 56 ^ (uint64_t) (number))

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/symbols/debug-file.h"
+#include "daemon/symbols/downloads.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
@@ -46,6 +47,7 @@ static int open_candidate(int root_fd, const char *path, uint32_t uid) {
 
 int debug_file_search(const Locator *binary,
                       const OpenReply *wish,
+                      const char *download_folder,
                       int (*offer)(void *userdata, int fd),
                       void *userdata) {
         g_autoptr(GPtrArray) paths = candidate_paths(binary->path, wish);
@@ -67,5 +69,11 @@ int debug_file_search(const Locator *binary,
                                 return r;
                 }
         }
-        return 0;
+
+        if (!build_id_is_valid(wish->wanted_build_id))
+                return 0;
+
+        g_autofree char *download = download_path(download_folder, wish->wanted_build_id);
+        _cleanup_close_ int fd = open(download, O_RDONLY | O_CLOEXEC);
+        return fd >= 0 ? offer(userdata, fd) : 0;
 }

@@ -1,4 +1,5 @@
-/* Looks for a binary's separate debug file: in its own container first, then on the host. Can block. */
+/* Looks for a binary's separate debug file: in its own container first, then on the host, then
+ * among the downloads. Can block. */
 #pragma once
 
 #include "daemon/symbols/locate.h"
@@ -8,6 +9,7 @@
  * that, or 0. wish comes from the worker, and is not trusted. */
 int debug_file_search(const Locator *binary,
                       const OpenReply *wish,
+                      const char *download_folder,
                       int (*offer)(void *userdata, int fd),
                       void *userdata);
 

@@ -8,6 +8,8 @@
 #include "daemon/symbols/symbols.h"
 #include "daemon/symbols/worker.h"
 
+#define COMPANIONS_MAX 2 /* the debug file, and the one that it shares with others */
+
 typedef struct Image Image;
 
 /* What one source in a worker has told about an image, and what is still to be asked of it. */
@@ -30,6 +32,7 @@ typedef struct Layer {
 
         /* While the worker may have the file open, which pins the mount that it was opened through. */
         bool open, pins_mount;
+        bool must_reopen; /* a debug file has come since */
         Process *holder;
         Identity holder_mounts;
         nsec_t holder_seen;
@@ -44,6 +47,8 @@ struct Image {
         bool is_foreign; /* not an ELF file for this CPU, as when a JIT keeps its code in a memfd */
         nsec_t used;
         nsec_t fresh_until; /* of JIT code: the spans hold for samples up to this time */
+        nsec_t fetch_at;    /* not before then is debuginfod asked again */
+        unsigned n_downloads;
         Layer code, detail;
 };
 
@@ -61,6 +66,7 @@ struct Symbols {
         GPtrArray *wanting; /* of Layer, each with a reference to its image */
         GPtrArray *scratch; /* of FrameList, made for the current walk */
         uint64_t last_source;
+        char *debuginfod_urls, *download_folder;
         size_t size_max;
         nsec_t now, detail_busy_since;
         unsigned n_detail_jobs;
@@ -71,6 +77,7 @@ Image *image_get(Symbols *symbols, const char *path, const FileIdentity *identit
 void image_unref(Image *image);
 void image_forget_spans(Image *image);
 void image_free(Image *image);
+void image_fetch_debug_file(Symbols *symbols, Image *image, const char *build_id);
 
 Binding *binding_of(MappedFile *file);
 void binding_set_unreachable(Binding *binding);

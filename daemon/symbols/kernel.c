@@ -8,6 +8,7 @@
 /* No record tells of modules, so samples in them have the list checked this often. */
 #define MODULES_CHECK_INTERVAL NSEC_PER_SEC
 #define FRAMES_MAX 16384
+#define READ_BUFFER_SIZE (64 * KIB)
 
 #define KERNEL_FILE "[kernel]"
 
@@ -72,7 +73,11 @@ static void read_run(Job *job) {
                 return;
         read->modules_key = key;
 
+        g_autofree char *buffer =
+                g_malloc(READ_BUFFER_SIZE); /* stdio would read /proc a kilobyte at a time. */
         g_autoptr(FILE) file = fopen("/proc/kallsyms", "re");
+        if (file)
+                setvbuf(file, buffer, _IOFBF, READ_BUFFER_SIZE);
         if (file && kallsyms_read(file, &read->kallsyms) >= 0)
                 status_feature_on("kernel_names");
         else

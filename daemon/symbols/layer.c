@@ -9,7 +9,6 @@
 #include "daemon/symbols/image.h"
 
 #define WANTED_MAX 16384
-#define COMPANIONS_MAX 2 /* the debug file, and the one that it shares with others */
 
 #define NO_JIT_MAP_RETRY (2 * NSEC_PER_SEC)
 #define NO_WORKER_RETRY NSEC_PER_SEC
@@ -30,6 +29,7 @@ typedef struct AskJob {
         Request request;
         FileIdentity identity;
         Locator *locator;
+        char *download_folder;
         GArray *places;
         bool is_jit, must_open;
 
@@ -107,7 +107,7 @@ static int open_source(AskJob *ask) {
         ask->is_system_file = located.is_system_file;
 
         for (unsigned i = 0; i < COMPANIONS_MAX && r > 0; i++)
-                r = debug_file_search(ask->locator, &ask->about, offer_companion, ask);
+                r = debug_file_search(ask->locator, &ask->about, ask->download_folder, offer_companion, ask);
         return MIN(r, 0);
 }
 
@@ -208,11 +208,15 @@ static void ask_finish(Job *job) {
         nsec_t now = clock_now(CLOCK_MONOTONIC);
         int r = ask->result;
 
+        if (ask->opened && ask->generation == layer->generation)
+                layer->must_reopen = false;
         if (ask->opened && layer->kind == SOURCE_ELF) {
                 if (!image->build_id && build_id_is_valid(ask->about.build_id))
                         image->build_id = g_strdup(ask->about.build_id);
                 image->has_dwarf = ask->about.has_dwarf;
         }
+        if (ask->opened && build_id_is_valid(ask->about.wanted_build_id))
+                image_fetch_debug_file(ask->symbols, image, ask->about.wanted_build_id);
         update_holder(layer, ask, now);
 
         if (r >= 0 && ask->generation == layer->generation)
@@ -229,6 +233,7 @@ static void ask_finish(Job *job) {
         g_ptr_array_unref(ask->replies);
         g_array_unref(ask->places);
         g_free(ask->locator);
+        g_free(ask->download_folder);
         worker_unref(ask->worker);
         mapped_file_unref(ask->file);
         thread_unref(ask->asker);
@@ -286,9 +291,10 @@ void layer_ask(Symbols *symbols, Layer *layer) {
                 .request = { REQUEST_LOOK_UP, layer->kind, layer->source },
                 .identity = layer->image->identity,
                 .locator = locator_new(layer->asker, &layer->asker_mapping),
+                .download_folder = g_strdup(symbols->download_folder),
                 .places = g_steal_pointer(&places),
                 .is_jit = layer_is_jit(layer),
-                .must_open = !layer->open,
+                .must_open = !layer->open || layer->must_reopen,
                 .result = -ENOENT,
                 .replies = g_ptr_array_new_with_free_func((GDestroyNotify) g_bytes_unref),
         };

@@ -1,6 +1,8 @@
 libsymbols = static_library('symbols',
         'bpf-programs.c',
         'debug-file.c',
+        'downloads.c',
+        'fetch.c',
         'image.c',
         'kallsyms.c',
         'kernel.c',
@@ -11,3 +13,6 @@ libsymbols = static_library('symbols',
         'worker.c',
         dependencies : [sample, status, tasks, unwind])
 symbols = declare_dependency(link_with : libsymbols, dependencies : [sample, tasks, unwind])
+
+executable('perfd-debuginfod', 'debuginfod-main.c', dependencies : [common, dependency('libdebuginfod')],
+           install : true, install_dir : libexecdir)

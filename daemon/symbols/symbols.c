@@ -222,5 +222,7 @@ void symbols_free(Symbols *symbols) {
         g_hash_table_unref(symbols->images);
         worker_unref(symbols->worker);
         worker_unref(symbols->background_worker);
+        g_free(symbols->debuginfod_urls);
+        g_free(symbols->download_folder);
         g_free(symbols);
 }

@@ -2,6 +2,7 @@
  * comes back later. */
 #pragma once
 
+#include "daemon/config/config.h"
 #include "daemon/offload/offload.h"
 #include "daemon/symbols/spans.h"
 #include "daemon/tasks/thread.h"
@@ -9,6 +10,7 @@
 typedef struct Symbols Symbols;
 
 Symbols *symbols_new(Offload *offload);
+void symbols_configure(Symbols *symbols, const Config *config);
 /* Cuts short what the workers are doing, so that the offload can stop. */
 void symbols_interrupt(Symbols *symbols);
 /* After the offload and the tasks have gone. */

@@ -1,8 +1,6 @@
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -62,29 +60,9 @@ static ssize_t worker_receive(Worker *worker) {
         return fds[1].revents ? -EAGAIN : -EOWNERDEAD;
 }
 
-static int worker_spawn(Worker *worker, const char *path, int child_fd) {
-        const char *arguments[] = { "perfd-worker", worker->background ? "--background" : NULL, NULL };
-        g_autofree char *journal = g_strconcat("JOURNAL_STREAM=", g_getenv("JOURNAL_STREAM"), NULL);
-        const char *environment[] = { journal, NULL };
-        posix_spawn_file_actions_t actions;
-        posix_spawnattr_t attributes;
-
-        posix_spawn_file_actions_init(&actions);
-        posix_spawn_file_actions_adddup2(&actions, child_fd, WORKER_SOCKET_FD);
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-        posix_spawnattr_init(&attributes);
-        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID); /* away from any terminal */
-
-        int r = -posix_spawn(&worker->pid, path, &actions, &attributes, (char **) arguments,
-                             (char **) environment);
-        posix_spawn_file_actions_destroy(&actions);
-        posix_spawnattr_destroy(&attributes);
-        return r;
-}
-
 static int worker_start(Worker *worker) {
         const char *feature = worker->background ? "inlined_frames" : "user_stacks";
-        g_autofree char *path = helper_path("perfd-worker");
+        const char *arguments[] = { "perfd-worker", worker->background ? "--background" : NULL, NULL };
         nsec_t now = clock_now(CLOCK_MONOTONIC);
         int pair[2];
 
@@ -92,11 +70,12 @@ static int worker_start(Worker *worker) {
                 return -EAGAIN;
         worker->next_start = now + START_RETRY_INTERVAL;
 
-        int r = worker_spawn(worker, path, pair[1]);
+        worker->pid = helper_spawn(arguments, NULL, pair[1], WORKER_SOCKET_FD);
         close(pair[1]);
-        if (r < 0) {
+        if (worker->pid < 0) {
                 close(pair[0]);
-                status_feature_off(feature, "cannot run %s: %s", path, g_strerror(-r));
+                status_feature_off(feature, "cannot run perfd-worker from " PERFD_LIBEXECDIR ": %s",
+                                   g_strerror(-worker->pid));
                 return -EAGAIN;
         }
 
@@ -104,7 +83,7 @@ static int worker_start(Worker *worker) {
         status_add(&symbols_worker_starts, 1);
         ssize_t size = worker_receive(worker);
         if (size == -EOWNERDEAD)
-                status_feature_off(feature, "%s did not start; its own message is in the log", path);
+                status_feature_off(feature, "perfd-worker did not start; its own message is in the log");
         if (size < 0)
                 return -EAGAIN;
 

@@ -1,18 +1,14 @@
 #include <fcntl.h>
-#include <grp.h>
-#include <linux/capability.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
+#include "common/privileges.h"
 #include "daemon/worker/protocol.h"
 #include "daemon/worker/sandbox.h"
 
-#define NOBODY 65534
 #define BACKGROUND_NICE 10
 #define HEAP_MAX (512 * MIB)
 #define SCRATCH_FILE_MAX GIB
@@ -28,19 +24,6 @@ static int limit_resources(void) {
         return limit(RLIMIT_CORE, 0)                         ?:
                        limit(RLIMIT_FSIZE, SCRATCH_FILE_MAX) ?:
                        (__sanitizer_set_report_path ? 0 : limit(RLIMIT_DATA, HEAP_MAX));
-}
-
-static int drop_privileges(void) {
-        struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-        struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
-
-        if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setresgid(NOBODY, NOBODY, NOBODY) < 0 ||
-                               setresuid(NOBODY, NOBODY, NOBODY) < 0))
-                return -errno;
-
-        /* Not dumpable, so that other processes of the same user cannot read the files through us. */
-        return negative_errno((int) syscall(SYS_capset, &header, none)) ?:
-                       negative_errno(prctl(PR_SET_DUMPABLE, 0));
 }
 
 static int add_rules(scmp_filter_ctx filter) {
@@ -100,11 +83,9 @@ int sandbox_enter(bool background, Error *error) {
         if (r < 0)
                 return error_set(error, r, "Cannot limit resources: %m");
 
-        r = drop_privileges();
+        r = privileges_drop(error);
         if (r < 0)
-                return error_set(
-                        error, r,
-                        "Cannot drop privileges: %m. As root, perfd needs CAP_SETUID and CAP_SETGID.");
+                return r;
 
         r = filter_system_calls();
         if (r < 0)

@@ -20,6 +20,7 @@ typedef struct DwarfSource {
         DebugInfo own, shared;
         char shared_build_id[BUILD_ID_HEX_SIZE];
         Scopes *scopes;
+        size_t n_units; /* that had been parsed when the heap was last measured */
 } DwarfSource;
 
 static GQueue sources;
@@ -29,6 +30,7 @@ static void source_forget_parsed(DwarfSource *source) {
                 return;
 
         g_clear_pointer(&source->scopes, scopes_free);
+        source->n_units = 0;
         debug_info_restart(&source->own);
         debug_info_restart(&source->shared);
         if (source->own.dwarf && source->shared.dwarf)
@@ -42,12 +44,17 @@ static size_t heap_size(void) {
 }
 
 static void dwarf_source_rest(Source *base) {
-        if (heap_size() <= PARSED_SIZE_MAX)
+        DwarfSource *source = (DwarfSource *) base;
+        size_t n_before = source->n_units;
+
+        /* Measuring is slow, and the heap grows by units. */
+        source->n_units = source->scopes ? scopes_count_units(source->scopes) : 0;
+        if (source->n_units == n_before || heap_size() <= PARSED_SIZE_MAX)
                 return;
 
         /* The one that was just used goes last. */
-        g_queue_unlink(&sources, &((DwarfSource *) base)->link);
-        g_queue_push_tail_link(&sources, &((DwarfSource *) base)->link);
+        g_queue_unlink(&sources, &source->link);
+        g_queue_push_tail_link(&sources, &source->link);
         for (GList *link = sources.head; link && heap_size() > PARSED_SIZE_MAX; link = link->next)
                 source_forget_parsed(link->data);
         malloc_trim(0);

@@ -29,6 +29,10 @@ void scopes_free(Scopes *scopes) {
         g_free(scopes);
 }
 
+size_t scopes_count_units(const Scopes *scopes) {
+        return g_hash_table_size(scopes->functions);
+}
+
 static void ranges_add(GArray *ranges, Dwarf_Die *die) {
         Dwarf_Addr base, start, end;
 

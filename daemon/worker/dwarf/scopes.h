@@ -14,6 +14,9 @@ typedef struct Scopes Scopes;
 Scopes *scopes_new(Dwarf *dwarf);
 void scopes_free(Scopes *scopes);
 
+/* Those that have been indexed. */
+size_t scopes_count_units(const Scopes *scopes);
+
 bool scopes_find_unit(Scopes *scopes, uint64_t address, Dwarf_Die *ret);
 
 /* The function first, then each call inlined into the one before. Returns how many. */
