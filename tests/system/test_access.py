@@ -5,11 +5,13 @@ import grp
 import json
 import re
 import secrets
+import shutil
 import socket
 import subprocess
+from fnmatch import fnmatch
 
 import pytest
-from harness import NOBODY, Spawner, User, wait_for
+from harness import NOBODY, SOURCE, Spawner, User, wait_for
 from scene import Scene, curl, scene_fixture, tls_config  # noqa: F401
 
 LEVELS = ["anyone", "restricted", "read", "admin"]
@@ -39,6 +41,7 @@ NEEDS = {
     "/profile?format=folded": "read",
     "/diff?base_from=-5m": "read",
     QUERIER + "ProfileTypes": "read",
+    "/debug/pprof/profile?seconds=0": "read",
     "/token": "admin",
 }
 SECRETS = ["sys_write", "dictFind", "/secret/odd", "/usr/sbin/nginx"]
@@ -53,7 +56,8 @@ def assert_gets(level, *way, prefix=(), headers=None):
         body = ["--json", "{}"] if target.startswith(QUERIER) else []
         status, text = curl(*body, *way[:-1], way[-1] + target, prefix=prefix, headers=headers)
         refusal = 401 if level == "anyone" else 403
-        assert status == (200 if LEVELS.index(level) >= LEVELS.index(needs) else refusal), (target, text)
+        success = 400 if target.endswith("seconds=0") else 200  # A real profile would be a wait.
+        assert status == (success if LEVELS.index(level) >= LEVELS.index(needs) else refusal), (target, text)
         if level in ("anyone", "restricted"):
             assert not any(secret in text for secret in SECRETS), (target, text)
 
@@ -64,6 +68,24 @@ def ways(scene):
 
 def access_of(*way, prefix=()):
     return json.loads(curl(*way[:-1], way[-1] + "/status", prefix=prefix)[1])["access"]
+
+
+def test_every_route_is_in_the_table():
+    routes = re.findall(r'\{ "[A-Z]+", "([^"]+)"', (SOURCE / "daemon/api/server.c").read_text())
+    assert routes and all(any(fnmatch(target.split("?")[0], route) for target in NEEDS) for route in routes)
+
+
+def test_callers_are_known_with_the_services_privileges_alone():
+    capabilities = "+sys_ptrace,+dac_read_search"
+    wrapper = ["setpriv", "--reuid=65532", "--regid=65532", "--clear-groups"]
+    scene = Scene(wrapper=[*wrapper, f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"])
+    shutil.chown(scene.directory, 65532)
+    with scene:
+        for way, of_root in zip(ways(scene).values(), ["admin", "read"]):
+            assert access_of(*way) == of_root
+            assert access_of(*way, prefix=AS_NOBODY[:-1] + [f"--groups={ADM}"]) == "read"
+            assert access_of(*way, prefix=AS_NOBODY) == "restricted"
+        assert scene.samples(user=NOBODY, tcp=True)["groups"][0]["processes"]
 
 
 def test_root(scene):
@@ -120,7 +142,7 @@ def test_restricted_reply(scene):
     assert (web["samples"], web["labels"]["comm"], web["processes"][0]["pid"]) == (1800, "nginx", 100)
     assert "functions" not in web
     assert "reason" not in scene.json("/status", user=NOBODY)["features"]["push"]
-    assert scene.request("/debug/pprof/profile", user=NOBODY).status == 403
+    
 
 
 def mounting_proc(options):
