@@ -142,7 +142,6 @@ def test_restricted_reply(scene):
     assert (web["samples"], web["labels"]["comm"], web["processes"][0]["pid"]) == (1800, "nginx", 100)
     assert "functions" not in web
     assert "reason" not in scene.json("/status", user=NOBODY)["features"]["push"]
-    
 
 
 def mounting_proc(options):

@@ -47,17 +47,35 @@ write_single(GString *text, const char *name, const char *labels, double value, 
         exposition_add_value(text, name, labels, value);
 }
 
+/* Prometheus measures time in seconds alone. */
+static void write_figure(GString *text, const StatusFigure *figure) {
+        static const struct {
+                const char *word;
+                double seconds;
+        } units[] = {
+                { "_days_", 86400 },        { "_hours_", 3600 },        { "_minutes_", 60 },
+                { "_milliseconds_", 1e-3 }, { "_microseconds_", 1e-6 }, { "_nanoseconds_", 1e-9 },
+        };
+        g_autoptr(GString) name = g_string_new(NULL);
+        double value = figure->value;
+
+        g_string_printf(name, "%s_%s_", figure->section, figure->name);
+        FOREACH_ARRAY (unit, units, G_N_ELEMENTS(units))
+                if (g_string_replace(name, unit->word, "_seconds_", 1) > 0)
+                        value *= unit->seconds;
+
+        if (figure->kind == STATUS_KIND_COUNTER && !g_str_has_suffix(name->str, "_total_"))
+                g_string_append(name, "total");
+        else
+                g_string_truncate(name, name->len - 1);
+        write_single(text, name->str, NULL, value, figure->help);
+}
+
 static void write_board(GString *text) {
         g_autoptr(GPtrArray) features = status_features();
 
-        FOREACH_POINTER (StatusFigure, figure, status_figures()) {
-                bool needs_suffix =
-                        figure->kind == STATUS_KIND_COUNTER && !g_str_has_suffix(figure->name, "total");
-                g_autofree char *name =
-                        g_strconcat(figure->section, "_", figure->name, needs_suffix ? "_total" : "", NULL);
-
-                write_single(text, name, NULL, figure->value, figure->help);
-        }
+        FOREACH_POINTER (StatusFigure, figure, status_figures())
+                write_figure(text, figure);
 
         exposition_add_family(text, "feature_enabled", "Whether a feature works; /status says why not.");
         FOREACH_POINTER (StatusFeature, feature, features) {
