@@ -1,5 +1,8 @@
 #include "daemon/store/history.h"
+#include "daemon/status/status.h"
 #include "daemon/store/journal.h"
+
+STATUS_COUNTER(history, commits, "Times that the newest samples were made safe on disk");
 
 void history_rest(History *history) {
         encoder_clear(&history->encoder);
@@ -90,6 +93,7 @@ int history_journal(History *history) {
                 if (r < 0)
                         return r;
                 head->journaled = view->size;
+                status_add(&history_commits, 1);
         }
         return 0;
 }

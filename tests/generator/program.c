@@ -1,12 +1,12 @@
 #include "tests/generator/program.h"
 
-/* tests/bench/history-variety.py prints what these are set by. */
+/* tests/bench/history_variety.py prints what these are set by. */
 const Shape shapes[] = {
-        [SHAPE_CACHE] = { "cache", "/usr/bin/cache-server", 600, 3, 4, 7, 0.16, 0.5, 1, 4, 0 },
-        [SHAPE_WEB] = { "web", "/usr/bin/web-worker", 1200, 3, 9, 14, 0.14, 0.03, 4, 1, 0 },
-        [SHAPE_BUILD] = { "build", "/usr/lib/compiler", 9000, 4, 4, 22, 0.22, 0.08, 2, 1, 60 },
-        [SHAPE_ARCHIVE] = { "archive", "/usr/bin/archiver", 40, 2, 7, 4, 0.15, 0.01, 1, 2, 0 },
-        [SHAPE_KERNEL] = { "kworker", "[kernel]", 1200, 3, 2, 9, 0.12, 1, 8, 1, 0 },
+        [SHAPE_CACHE] = { "cache", "/usr/bin/cache-server", 600, 3, 4, 7, 0.11, 0.5, 1, 4, 0 },
+        [SHAPE_WEB] = { "web", "/usr/bin/web-worker", 1200, 3, 7, 9, 0.085, 0.03, 4, 1, 0 },
+        [SHAPE_BUILD] = { "build", "/usr/lib/compiler", 6000, 4, 13, 15, 0.44, 0.08, 2, 1, 60 },
+        [SHAPE_ARCHIVE] = { "archive", "/usr/bin/archiver", 200, 2, 8, 5, 0.07, 0.01, 1, 2, 0 },
+        [SHAPE_KERNEL] = { "kworker", "[kernel]", 1200, 3, 2, 9, 0.07, 1, 8, 1, 0 },
 };
 
 struct Program {
