@@ -52,7 +52,7 @@ int output_choose_format(const Invocation *invocation,
                         error, EINVAL,
                         "the name %s tells no format. Give --format, or use one of their endings: %s.", path,
                         choices->str);
-        if (chosen->encoding == ENCODING_OPAQUE && !path && isatty(STDOUT_FILENO))
+        if (chosen->not_for_terminal && !path && isatty(STDOUT_FILENO))
                 return error_set(error, EINVAL, "%s is not for a terminal. Write it to a file: -o FILE%s",
                                  chosen->name, chosen->suffixes[0]);
 
@@ -88,12 +88,13 @@ int output_relay(const Invocation *invocation, const char *path, const Format *f
         if (r < 0)
                 return r;
 
+        if (format->not_for_terminal && isatty(STDOUT_FILENO))
+                return error_set(error, EINVAL, "%s is not for a terminal", format->name);
+
         if (format->encoding == ENCODING_JSON)
                 json_write_printable(body->str, stdout);
         else if (format->encoding == ENCODING_LINES)
                 write_lines(body->str);
-        else if (isatty(STDOUT_FILENO))
-                return error_set(error, EINVAL, "%s is not for a terminal", format->name);
         else
                 fwrite(body->str, 1, body->len, stdout);
         return 0;

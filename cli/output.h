@@ -5,15 +5,16 @@
 
 typedef enum Encoding {
         ENCODING_TABLES, /* made by perfctl */
-        ENCODING_JSON,
+        ENCODING_JSON,   /* or a page that holds its names in JSON */
         ENCODING_LINES,
-        ENCODING_OPAQUE, /* passed on as it is, and never to a terminal */
+        ENCODING_OPAQUE, /* passed on as it is */
 } Encoding;
 
 typedef struct Format {
         const char *name;
         Encoding encoding;
         const char *suffixes[4];
+        bool not_for_terminal;
 } Format;
 
 /* From --format or --json, else from the name of the --output file, else the first. */

@@ -5,8 +5,8 @@
 
 static const Format formats[] = {
         { "text", ENCODING_TABLES, { ".txt" } },
-        { "html", ENCODING_OPAQUE, { ".html", ".htm" } },
-        { "pprof", ENCODING_OPAQUE, { ".pb.gz", ".pprof", ".prof" } },
+        { "html", ENCODING_JSON, { ".html", ".htm" }, .not_for_terminal = true },
+        { "pprof", ENCODING_OPAQUE, { ".pb.gz", ".pprof", ".prof" }, .not_for_terminal = true },
         { "folded", ENCODING_LINES, { ".folded", ".collapsed" } },
         { "json", ENCODING_JSON, { ".json" } },
 };

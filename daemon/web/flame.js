@@ -32,9 +32,12 @@ export class FlameGraph {
     this.matches = null;
     this.span = { left: 0, width: 1 };
     this.animation = 0;
+    /** @type {Map<CallNode, string>} */
+    this.colors = new Map();
 
     this.canvas = element("canvas");
-    this.sheet = element("div", {}, this.canvas);
+    this.outline = element("div", { className: "outline", hidden: true });
+    this.sheet = element("div", {}, this.canvas, this.outline);
     this.announcement = element("span", { className: "unseen", ariaLive: "polite" });
     this.element = element("div", { className: "flame", tabIndex: 0 }, this.announcement, this.sheet);
     this.element.setAttribute("role", "application");
@@ -58,14 +61,18 @@ export class FlameGraph {
     this.element.onkeydown = (event) => {
       if (!event.ctrlKey && !event.metaKey && !event.altKey && this.press(event.key)) event.preventDefault();
     };
-    this.element.onscroll = this.element.onfocus = () => this.draw();
+    this.element.onscroll = () => this.draw();
+    this.element.onfocus = () => this.placeOutline();
     this.element.onblur = () => {
       this.hovered = null;
       hideTooltip();
-      this.draw();
+      this.placeOutline();
     };
     new ResizeObserver(() => this.resize()).observe(this.element);
-    onThemeChange(() => this.draw());
+    onThemeChange(() => {
+      this.colors.clear();
+      this.draw();
+    });
   }
 
   /**
@@ -74,6 +81,7 @@ export class FlameGraph {
    */
   show(root, zoomed = root) {
     cancelAnimationFrame(this.animation);
+    this.colors.clear();
     this.root = root;
     this.zoomed = this.cursor = zoomed;
     this.hovered = null;
@@ -106,7 +114,7 @@ export class FlameGraph {
     this.zoomed = this.cursor = node;
     this.resize();
     this.reveal(node);
-    step();
+    this.animation = requestAnimationFrame(step);
   }
 
   /** Makes the scrolled sheet as tall as the zoomed tree is deep. */
@@ -167,10 +175,9 @@ export class FlameGraph {
     if (node) showTooltip(at, printable(node.name), this.options.describe(node));
     else hideTooltip();
 
-    if (node === this.hovered) return;
     this.hovered = node;
     this.canvas.style.cursor = node ? "pointer" : "";
-    this.draw();
+    this.placeOutline();
   }
 
   /** @param {CallNode} node */
@@ -225,7 +232,7 @@ export class FlameGraph {
     const project = this.projection();
     const height = this.canvas.clientHeight;
     const narrowest = this.span.width / this.canvas.clientWidth;
-    const [ink, faint, found] = ["text", "faint", "found"].map(themeColor);
+    const [faint, found] = ["faint", "found"].map(themeColor);
 
     context.font = `12px ${themeColor("mono")}`;
     const letterWidth = context.measureText("m").width;
@@ -248,7 +255,7 @@ export class FlameGraph {
       if (box.y > -ROW_HEIGHT && box.y < height) {
         const matches = this.matches?.(node);
         context.globalAlpha = matches === false || node.depth < this.zoomed.depth ? 0.5 : 1;
-        fill(box, matches ? found : this.options.color(node));
+        fill(box, matches ? found : this.colorOf(node));
 
         const letters = Math.floor((box.width - 2 * TEXT_PADDING) / letterWidth);
         if (letters >= 3) {
@@ -275,13 +282,23 @@ export class FlameGraph {
         pending.push(child);
       }
     }
+    this.placeOutline();
+  }
 
+  /** An element of its own, so that moving the pointer draws nothing. */
+  placeOutline() {
     const marked = this.hovered ?? (this.element.matches(":focus-visible") ? this.cursor : null);
-    if (marked) {
-      const { x, y, width } = project(marked);
-      context.strokeStyle = ink;
-      context.lineWidth = 2;
-      context.strokeRect(x + 1, y, Math.max(1, width - 2), ROW_HEIGHT - 1);
-    }
+    this.outline.hidden = !marked;
+    if (!marked) return;
+
+    const { x, y, width } = this.projection()(marked);
+    const top = y + this.element.scrollTop;
+    Object.assign(this.outline.style, { left: `${x}px`, top: `${top}px`, width: `${Math.max(0, width)}px` });
+  }
+
+  /** @param {CallNode} node */
+  colorOf(node) {
+    if (!this.colors.has(node)) this.colors.set(node, this.options.color(node));
+    return this.colors.get(node) ?? "";
   }
 }

@@ -67,7 +67,8 @@ function bodyRow(item, content) {
 
   const row = element("tr", { tabIndex: -1, className: content.isChosen?.(item) ? "chosen" : "" }, ...cells);
   row.onclick = () => content.onChoose(item);
-  row.onmouseenter = row.onfocus = () => content.onPoint?.(item);
+  row.onmouseenter = () => content.onPoint?.(item);
+  row.onfocus = () => row.matches(":focus-visible") && content.onPoint?.(item);
   row.onmouseleave = row.onblur = () => content.onPoint?.(null);
   row.onkeydown = (event) => {
     if (event.key === "Enter") content.onChoose(item);
@@ -92,7 +93,7 @@ export function renderTable(container, content) {
   if (sorted) items.sort((a, b) => direction * compareKeys(sorted.key(a), sorted.key(b)));
 
   const stops = () => [...container.querySelectorAll("th button, tbody tr")];
-  const focused = stops().findIndex((stop) => stop === document.activeElement);
+  const focused = stops().findIndex((stop) => stop.matches(":focus-visible"));
   const headers = content.columns.map((column) => headerCell(column, content));
   const rows = items.slice(0, ROWS_MAX).map((item) => bodyRow(item, content));
   if (rows.length > 0) rows[0].tabIndex = 0;

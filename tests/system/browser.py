@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from harness import Spawner, free_port, wait_for
 from selenium import webdriver
+from selenium.webdriver.chromium.remote_connection import ChromiumRemoteConnection
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.utils import is_connectable
@@ -120,13 +121,15 @@ def chromium(user=None):
             options.add_argument(flag)
         options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-        options.ignore_local_proxy_environment_variables()
 
         port = free_port()
         environment = {"PATH": os.environ["PATH"], "HOME": scratch, "TMPDIR": scratch}
         spawn("chromedriver", f"--port={port}", "--silent", user=user, env=environment, cwd=scratch)
         wait_for(lambda: is_connectable(port, "127.0.0.1"), "chromedriver to listen")
-        with webdriver.Remote(f"http://127.0.0.1:{port}", options=options) as driver:
+        connection = ChromiumRemoteConnection(
+            f"http://127.0.0.1:{port}", "goog", "chrome", ignore_proxy=True
+        )
+        with webdriver.Remote(connection, options=options) as driver:
             yield Page(driver, downloads)
 
 

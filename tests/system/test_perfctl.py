@@ -282,6 +282,7 @@ def test_a_hostile_process_name_is_inert(daemon, container, workload, public_tmp
         _, text = on_terminal(daemon, *arguments, "--cgroup", box.cgroup, "--json")
         assert json.dumps(HOSTILE_NAME) in json.dumps(json.loads(text))
         assert_inert(text)
+    assert_inert(daemon.perfctl("profile", "--comm", HOSTILE_NAME, "--format=html").stdout)
 
 
 def test_seconds_shows_only_what_comes_next(daemon, container, workload):
