@@ -32,6 +32,7 @@ typedef struct Layer {
 
         /* While the worker may have the file open, which pins the mount that it was opened through. */
         bool open, pins_mount;
+        nsec_t opened;
         bool must_reopen; /* a debug file has come since */
         Process *holder;
         Identity holder_mounts;

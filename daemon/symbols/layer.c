@@ -10,7 +10,7 @@
 
 #define WANTED_MAX 16384
 
-#define NO_JIT_MAP_RETRY (2 * NSEC_PER_SEC)
+#define JIT_MAP_RECHECK (2 * NSEC_PER_SEC)
 #define NO_WORKER_RETRY NSEC_PER_SEC
 #define FAILURE_RETRY (2 * NSEC_PER_SEC)
 #define FAILURE_BACKOFF_MAX 7
@@ -31,7 +31,7 @@ typedef struct AskJob {
         Locator *locator;
         char *download_folder;
         GArray *places;
-        bool is_jit, must_open;
+        bool is_jit, must_open, may_be_replaced;
 
         int result;
         GPtrArray *replies; /* of GBytes */
@@ -138,6 +138,10 @@ static int look_up(AskJob *ask) {
 static void ask_run(Job *job) {
         AskJob *ask = (AskJob *) job;
 
+        /* A failure is no matter: a map that was only deleted is still being written. */
+        if (ask->may_be_replaced)
+                open_source(ask);
+
         ask->result = ask->must_open ? -ESTALE : look_up(ask);
         if (ask->result == -ESTALE)
                 ask->result = open_source(ask) ?: look_up(ask);
@@ -174,6 +178,7 @@ static void update_holder(Layer *layer, const AskJob *ask, nsec_t now) {
 
         if (ask->opened) {
                 layer->open = true;
+                layer->opened = now;
                 layer->pins_mount = !ask->is_system_file;
                 layer->holder_mounts = identity;
         } else if (!layer->open || memcmp(&identity, &layer->holder_mounts, sizeof(identity)) != 0)
@@ -186,7 +191,7 @@ static void update_holder(Layer *layer, const AskJob *ask, nsec_t now) {
 
 static void handle_failure(Layer *layer, const AskJob *ask, int r, nsec_t now) {
         if (r == -ENOENT && ask->is_jit)
-                layer->retry_at = now + NO_JIT_MAP_RETRY;
+                layer->retry_at = now + JIT_MAP_RECHECK;
         else if (r == -ENOENT)
                 binding_set_unreachable(binding_of(ask->file));
         else if (r == -ENOEXEC && layer->kind == SOURCE_ELF)
@@ -295,6 +300,8 @@ void layer_ask(Symbols *symbols, Layer *layer) {
                 .places = g_steal_pointer(&places),
                 .is_jit = layer_is_jit(layer),
                 .must_open = !layer->open || layer->must_reopen,
+                .may_be_replaced =
+                        layer_is_jit(layer) && layer->open && symbols->now > layer->opened + JIT_MAP_RECHECK,
                 .result = -ENOENT,
                 .replies = g_ptr_array_new_with_free_func((GDestroyNotify) g_bytes_unref),
         };

@@ -219,7 +219,7 @@ int locate_perf_map(const Locator *locator, Located *ret) {
                 return fd;
 
         /* Anyone can write to /tmp, and an earlier process with this pid may have left its map there. */
-        if (st.st_uid != locator->uid || st.st_nlink != 1 ||
+        if ((st.st_uid != locator->uid && st.st_uid != 0) || st.st_nlink != 1 ||
             timespec_to_nsec(st.st_mtim) < locator->started - 20 * NSEC_PER_MSEC)
                 return -EPERM;
 
