@@ -141,6 +141,7 @@ static __always_inline int submit_fitted(const StackCopy *header, __u64 n_blocks
         FIT(8);
         FIT(16);
         FIT(32);
+        FIT(48);
         FIT(72);
         FIT(COPY_BLOCKS_MAX);
         return 0;

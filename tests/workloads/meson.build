@@ -5,6 +5,7 @@ workloads = [
         ['chain-fp', 'chain.c', ['-fno-omit-frame-pointer'], threads],
         ['chain-other', 'chain.c', ['-DINNER=other'], threads],
         ['deep', 'deep.c', ['-fno-stack-clash-protection'], threads],
+        ['deep-fp', 'deep.c', ['-fno-omit-frame-pointer', '-mno-omit-leaf-frame-pointer'], threads],
         ['forks', 'forks.c', [], []],
         ['shift', 'shift.c', [], []],
 ]

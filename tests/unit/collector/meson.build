@@ -1,3 +1,6 @@
 unit_tests += [
+        ['kernel', files('test-kernel.c'), symbols],
+        ['mappings', files('test-mappings.c'), tasks],
         ['parse', files('test-parse.c'), []],
+        ['ring', files('test-ring.c'), perf],
 ]
