@@ -46,11 +46,11 @@ pid_t helper_spawn(const char *const *arguments, const char *const *environment,
         posix_spawn_file_actions_adddup2(&actions, fd, child_fd);
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
-        /* Away from any terminal, and with none of perfd's signals blocked. */
+        /* Out of reach of a terminal's Ctrl-C, and with none of perfd's signals blocked. */
         sigemptyset(&none);
         posix_spawnattr_init(&attributes);
         posix_spawnattr_setsigmask(&attributes, &none);
-        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
         int r = posix_spawn(&pid, path, &actions, &attributes, (char **) arguments, variables);
         posix_spawn_file_actions_destroy(&actions);

@@ -46,6 +46,7 @@ static int open_candidate(int root_fd, const char *path, uint32_t uid) {
 }
 
 int debug_file_search(const Locator *binary,
+                      bool on_host_only,
                       const OpenReply *wish,
                       const char *download_folder,
                       int (*offer)(void *userdata, int fd),
@@ -54,7 +55,7 @@ int debug_file_search(const Locator *binary,
         /* Where perfd is in a container itself, the host's root is that of pid 1. */
         static const char *const roots[] = { NULL, "/", "/proc/1/root" };
 
-        FOREACH_ARRAY (root, roots, paths->len > 0 ? G_N_ELEMENTS(roots) : 0) {
+        FOREACH_ARRAY (root, roots + on_host_only, paths->len > 0 ? G_N_ELEMENTS(roots) - on_host_only : 0) {
                 _cleanup_close_ int root_fd =
                         *root ? open(*root, O_PATH | O_DIRECTORY | O_CLOEXEC) : locator_open_root(binary);
                 if (root_fd < 0)

@@ -8,6 +8,7 @@
 /* Calls offer() with each candidate, open for reading, until it returns something other than 0. Returns
  * that, or 0. wish comes from the worker, and is not trusted. */
 int debug_file_search(const Locator *binary,
+                      bool on_host_only,
                       const OpenReply *wish,
                       const char *download_folder,
                       int (*offer)(void *userdata, int fd),

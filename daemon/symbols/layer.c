@@ -106,8 +106,10 @@ static int open_source(AskJob *ask) {
         ask->opened = true;
         ask->is_system_file = located.is_system_file;
 
+        /* A system file is held for long, so its debug file must pin no container's mount either. */
         for (unsigned i = 0; i < COMPANIONS_MAX && r > 0; i++)
-                r = debug_file_search(ask->locator, &ask->about, ask->download_folder, offer_companion, ask);
+                r = debug_file_search(ask->locator, located.is_system_file, &ask->about,
+                                      ask->download_folder, offer_companion, ask);
         return MIN(r, 0);
 }
 

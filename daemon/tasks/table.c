@@ -5,6 +5,7 @@
 
 /* A thread goes on being sampled after its exit record, while the kernel frees its memory. */
 #define LINGER NSEC_PER_SEC
+#define LINGERING_MAX 1024
 
 /* An exit record can be lost, or be older than our knowledge of the thread. */
 #define LIFE_CHECK_INTERVAL NSEC_PER_MINUTE
@@ -108,13 +109,6 @@ static void thread_mark_exited(Tasks *tasks, Thread *thread, nsec_t time) {
         thread->exited = time;
 }
 
-void table_exit(Tasks *tasks, Thread *thread, nsec_t time) {
-        if (thread->exited)
-                return;
-        thread_mark_exited(tasks, thread, time);
-        g_queue_push_tail(&tasks->exited, thread_ref(thread));
-}
-
 static void table_remove(Tasks *tasks, Thread *thread) {
         Process *process = thread->process;
 
@@ -127,6 +121,21 @@ static void table_remove(Tasks *tasks, Thread *thread) {
 
         g_hash_table_remove(tasks->threads, GUINT_TO_POINTER(thread->tid));
         thread_unref(thread);
+}
+
+static void forget(Tasks *tasks, Thread *exited) {
+        if (!exited->superseded)
+                table_remove(tasks, exited);
+        thread_unref(exited);
+}
+
+void table_exit(Tasks *tasks, Thread *thread, nsec_t time) {
+        if (thread->exited)
+                return;
+        thread_mark_exited(tasks, thread, time);
+        g_queue_push_tail(&tasks->exited, thread_ref(thread));
+        if (tasks->exited.length > LINGERING_MAX)
+                forget(tasks, g_queue_pop_head(&tasks->exited));
 }
 
 void table_add(Tasks *tasks, Thread *thread) {
@@ -180,26 +189,30 @@ void tasks_distrust(Tasks *tasks) {
         tasks->distrusted = true;
 }
 
-static void check_life(void *key, void *value, void *userdata) {
-        Thread *thread = value;
-        Tasks *tasks = userdata;
+static void check_life(Tasks *tasks, nsec_t now) {
+        g_autoptr(GPtrArray) dead = g_ptr_array_new();
+        GHashTableIter iterator;
+        Thread *thread;
 
-        if (!thread->exited && tgkill((pid_t) thread->process->pid, (pid_t) thread->tid, 0) < 0 &&
-            errno == ESRCH)
-                table_exit(tasks, thread, tasks->checked);
+        g_hash_table_iter_init(&iterator, tasks->threads);
+        while (g_hash_table_iter_next(&iterator, NULL, (void **) &thread))
+                if (!thread->exited && tgkill((pid_t) thread->process->pid, (pid_t) thread->tid, 0) < 0 &&
+                    errno == ESRCH)
+                        g_ptr_array_add(dead, thread);
+
+        FOREACH_POINTER (Thread, gone, dead)
+                table_exit(tasks, gone, now);
+        tasks->checked = now;
 }
 
 static void forget_exited(Tasks *tasks, nsec_t before) {
         for (unsigned n = tasks->exited.length; n > 0; n--) {
                 Thread *thread = g_queue_pop_head(&tasks->exited);
 
-                if (thread->exited >= before) {
+                if (thread->exited >= before)
                         g_queue_push_tail(&tasks->exited, thread);
-                        continue;
-                }
-                if (!thread->superseded)
-                        table_remove(tasks, thread);
-                thread_unref(thread);
+                else
+                        forget(tasks, thread);
         }
 }
 
@@ -207,10 +220,8 @@ void tasks_sweep(Tasks *tasks, nsec_t now) {
         forget_exited(tasks, now - LINGER);
 
         bool rescan = tasks->distrusted && tasks->n_scanning == 0 && now > tasks->scanned + RESCAN_INTERVAL;
-        if (rescan || now > tasks->checked + LIFE_CHECK_INTERVAL) {
-                tasks->checked = now;
-                g_hash_table_foreach(tasks->threads, check_life, tasks);
-        }
+        if (rescan || now > tasks->checked + LIFE_CHECK_INTERVAL)
+                check_life(tasks, now);
         if (rescan)
                 tasks_scan(tasks, now);
         if (now > tasks->scanned + SETTLE_TIMEOUT)

@@ -83,7 +83,8 @@ GArray *elf_code_segments(Elf *elf) {
         GElf_Phdr header;
 
         for (int i = 0; i <= UINT16_MAX && gelf_getphdr(elf, i, &header); i++)
-                if (header.p_type == PT_LOAD && (header.p_flags & PF_X)) {
+                if (header.p_type == PT_LOAD && (header.p_flags & PF_X) &&
+                    MAX(header.p_offset, header.p_vaddr) <= UINT64_MAX - header.p_filesz) {
                         Segment segment = { header.p_offset, header.p_vaddr, header.p_filesz };
 
                         g_array_append_val(segments, segment);

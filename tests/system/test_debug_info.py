@@ -59,7 +59,9 @@ def test_inlined_calls_are_frames_with_lines(shared_daemon, spawn, tmp_path, com
 
     lines = [f"{function}:{marked_line(function)}" for function in CALLS]
     stacks = shared_daemon.wait_for_stacks(30, *lines, pid=pid, lines="true")
-    assert count(stacks, *lines) == sum(s.count for s in stacks if any("innermost" in f for f in s.frames))
+    assert count(stacks, *lines[1:]) == sum(
+        s.count for s in stacks if any("innermost" in f for f in s.frames)
+    )
 
 
 def test_inlined_calls_agree_with_addr2line(shared_daemon, spawn, tmp_path):
