@@ -12,9 +12,14 @@ typedef struct Abi {
         uint16_t elf_machine;
         uint8_t word_size;
         uint8_t pc, sp, fp;
+        uint8_t link;       /* where a call leaves its return address; pc if it pushes it */
+        uint8_t result;     /* of a system call */
+        uint64_t preserved; /* the mask of those that a function must give back as it found them */
         /* A function that saves fp beside its return address also points fp at the pair. */
         bool frame_record_implied;
 } Abi;
+
+#define REGISTER_BIT(number) (UINT64_C(1) << (number))
 
 typedef struct Registers {
         const Abi *abi; /* NULL for a task that has no user side */

@@ -8,7 +8,15 @@
 #define ADDRESS_BITS 48
 
 static const Abi abi_64 = {
-        .elf_machine = EM_AARCH64, .word_size = 8, .pc = 32, .sp = 31, .fp = 29, .frame_record_implied = true
+        .elf_machine = EM_AARCH64,
+        .word_size = 8,
+        .pc = 32,
+        .sp = 31,
+        .fp = 29,
+        .link = 30,
+        .result = 0,
+        .preserved = 0x3ff80000, /* x19 to x29 */
+        .frame_record_implied = true,
 };
 
 void arch_registers_decode(uint64_t perf_abi, const uint64_t *perf_registers, Registers *ret) {

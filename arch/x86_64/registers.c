@@ -3,8 +3,26 @@
 
 #include "arch/arch.h"
 
-static const Abi abi_64 = { .elf_machine = EM_X86_64, .word_size = 8, .pc = 16, .sp = 7, .fp = 6 };
-static const Abi abi_32 = { .elf_machine = EM_386, .word_size = 4, .pc = 8, .sp = 4, .fp = 5 };
+static const Abi abi_64 = {
+        .elf_machine = EM_X86_64,
+        .word_size = 8,
+        .pc = 16,
+        .sp = 7,
+        .fp = 6,
+        .link = 16,
+        .result = 0,
+        .preserved = 0xf048, /* rbx, rbp, r12 to r15 */
+};
+static const Abi abi_32 = {
+        .elf_machine = EM_386,
+        .word_size = 4,
+        .pc = 8,
+        .sp = 4,
+        .fp = 5,
+        .link = 8,
+        .result = 0,
+        .preserved = 0xe8, /* ebx, ebp, esi, edi */
+};
 
 /* The DWARF number of each register in perf's order: ax, bx, cx, dx, si, di, bp, sp, ip, r8 to r15. */
 static const uint8_t dwarf_64[] = { 0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15 };

@@ -4,10 +4,12 @@
 #include "arch/arch.h"
 
 typedef enum RuleKind {
-        RULE_NONE, /* the file does not say */
+        RULE_NONE, /* the file does not say, as with JIT code: the frame pointer is tried */
         RULE_CALL,
         RULE_SIGNAL,    /* the frame below was interrupted, not called */
         RULE_OUTERMOST, /* a thread's entry point */
+        RULE_CLONE,     /* just after clone(): a call in the parent, and outermost in the new thread */
+        RULE_OPAQUE,    /* the frame pointer may be a caller's, and would skip a frame */
         RULE_KIND_COUNT,
 } RuleKind;
 
@@ -47,3 +49,6 @@ typedef struct UnwindRule {
 
 /* Whether it is safe to follow. Rules come from a process that reads untrusted files. */
 bool rule_is_valid(const UnwindRule *rule, const RuleStep *steps);
+
+/* The value for has_frame_record. */
+bool rule_finds_frame_record(const UnwindRule *rule, const RuleStep *steps, const Abi *abi);

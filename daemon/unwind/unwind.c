@@ -2,6 +2,9 @@
 
 #include "daemon/unwind/unwind.h"
 
+/* Steps that do not rise: off a signal stack, or out of a function whose return address is in a register. */
+#define DETOURS_MAX 8
+
 bool rule_is_valid(const UnwindRule *rule, const RuleStep *steps) {
         unsigned depth = 0;
 
@@ -23,7 +26,22 @@ bool rule_is_valid(const UnwindRule *rule, const RuleStep *steps) {
                     step->target >= ARCH_REGISTER_COUNT || step->base > RULE_BASE_CFA)
                         return false;
 
-        return depth > 0 || rule->kind == RULE_NONE || rule->kind == RULE_OUTERMOST;
+        return depth > 0 || rule->kind == RULE_NONE || rule->kind == RULE_OUTERMOST ||
+               rule->kind == RULE_OPAQUE;
+}
+
+bool rule_finds_frame_record(const UnwindRule *rule, const RuleStep *steps, const Abi *abi) {
+        const RuleStep *fp = NULL, *return_address = NULL;
+
+        FOREACH_ARRAY (step, steps + rule->n_cfa_steps, rule->n_steps - rule->n_cfa_steps)
+                if (step->op == RULE_RESTORE_SAVED && step->base == RULE_BASE_CFA) {
+                        fp = step->target == abi->fp ? step : fp;
+                        return_address = step->target == rule->return_register ? step : return_address;
+                }
+
+        return rule->kind == RULE_CALL && fp && return_address &&
+               (int64_t) return_address->number - fp->number == abi->word_size &&
+               (abi->frame_record_implied || (rule->n_cfa_steps == 1 && steps[0].base == abi->fp));
 }
 
 void unwinder_init(Unwinder *unwinder, const Registers *registers, StackView stack, CallChain chain) {
@@ -94,8 +112,7 @@ static UnwindResult follow_rule(Unwinder *unwinder, const UnwindRule *rule, cons
         const Abi *abi = callee->abi;
         uint64_t sp = callee->values[abi->sp], cfa;
         Registers caller = *callee;
-        bool returns =
-                unwinder->interrupted; /* Only a leaf can still have its return address in a register. */
+        bool from_stack = false, from_register = unwinder->interrupted;
 
         if (!compute_cfa(unwinder, steps, rule->n_cfa_steps, &cfa))
                 return UNWIND_BEYOND_COPY;
@@ -111,16 +128,28 @@ static UnwindResult follow_rule(Unwinder *unwinder, const UnwindRule *rule, cons
                         continue; /* Popped already: compilers leave such rules standing in epilogues. */
                 else if (!load(unwinder, address, &caller.values[step->target]))
                         return address < sp ? UNWIND_STUCK : UNWIND_BEYOND_COPY;
-                returns |= step->target == rule->return_register;
+
+                if (step->target == rule->return_register)
+                        *(step->op == RULE_RESTORE_SAVED ? &from_stack : &from_register) = true;
         }
 
-        /* A stack only ever unwinds upwards, which also ends rules that would loop. */
-        uint64_t caller_sp = caller.values[abi->sp];
-        if (!returns ||
-            (rule->kind != RULE_SIGNAL && (caller_sp < sp || (caller_sp == sp && !unwinder->interrupted))))
+        /* Only a leaf can have its return address where the call left it. */
+        uint64_t pc = arch_return_address(caller.values[rule->return_register]);
+        if (!from_stack && (!from_register || pc == callee->values[abi->pc]))
                 return UNWIND_STUCK;
 
-        caller.values[abi->pc] = arch_return_address(caller.values[rule->return_register]);
+        /* A stack unwinds upwards, which also ends rules that would loop. */
+        uint64_t caller_sp = caller.values[abi->sp];
+        if (rule->kind != RULE_SIGNAL && (caller_sp < sp || (caller_sp == sp && from_stack)))
+                return UNWIND_STUCK;
+        if (caller_sp <= sp && ++unwinder->n_detours > DETOURS_MAX)
+                return UNWIND_STUCK;
+
+        /* An entry point that jumps to C leaves it a link register and a frame pointer of zero. */
+        if (abi->link != abi->pc && pc == 0 && caller.values[abi->fp] == 0 && callee->values[abi->fp] != 0)
+                return UNWIND_COMPLETE;
+
+        caller.values[abi->pc] = pc;
         unwinder->registers = caller;
         unwinder->interrupted = rule->kind == RULE_SIGNAL;
         return UNWIND_NEXT;
@@ -159,8 +188,13 @@ static bool join_chain(Unwinder *unwinder) {
 }
 
 UnwindResult unwinder_step(Unwinder *unwinder, const UnwindRule *rule, const RuleStep *steps) {
-        if (rule->kind == RULE_OUTERMOST)
+        const Registers *registers = &unwinder->registers;
+
+        if (rule->kind == RULE_OUTERMOST || (rule->kind == RULE_CLONE && unwinder->interrupted &&
+                                             registers->values[registers->abi->result] == 0))
                 return UNWIND_COMPLETE;
+        if (rule->kind == RULE_OPAQUE)
+                return UNWIND_STUCK;
 
         /* Through a frame with no record, the chain would skip a caller unnoticed. */
         bool has_record = rule->kind == RULE_NONE || rule->has_frame_record;

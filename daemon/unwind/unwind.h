@@ -8,6 +8,7 @@ typedef struct Unwinder {
         Registers registers;
         StackView stack;
         bool interrupted; /* pc is where the frame was stopped, not a return address */
+        unsigned n_detours;
 
         CallChain chain; /* the kernel's walk of the frame pointers */
         uint64_t chain_fp;

@@ -1,4 +1,5 @@
-/* Unwind rules and function starts, out of .eh_frame. All places here are the file's virtual addresses. */
+/* Unwind rules and function starts, out of call frame information. All places here are the file's virtual
+ * addresses. */
 #pragma once
 
 #include <gelf.h>
@@ -7,10 +8,12 @@
 
 typedef struct Cfi Cfi;
 
-/* NULL if the file has none. */
-Cfi *cfi_new(Elf *elf, const Abi *abi);
-void cfi_free(Cfi *cfi);
+/* NULL if the file has none. It must outlive the Cfi. */
+Cfi *cfi_new_eh_frame(Elf *elf, const Abi *abi);
+Cfi *cfi_new_debug_frame(Elf *elf, const Abi *abi);
 
-/* Sets the answer's rule and function, and narrows its span. Returns false, and leaves it alone, where no
- * entry covers the address. */
+/* Both take NULL too. */
+void cfi_free(Cfi *cfi);
+/* Sets the answer's rule and function, and narrows it to where they hold. Where no entry covers the address,
+ * it returns false and narrows the answer to that gap. */
 bool cfi_look_up(Cfi *cfi, uint64_t address, Answer *answer);

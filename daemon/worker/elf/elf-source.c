@@ -4,21 +4,27 @@
 
 #include "daemon/worker/elf-file.h"
 #include "daemon/worker/elf/cfi.h"
+#include "daemon/worker/elf/inference.h"
+#include "daemon/worker/elf/plt.h"
 #include "daemon/worker/elf/symtab.h"
 
 #define MINI_DEBUG_MAX (64 * MIB)
-
-/* How far an entry point with no rules is taken to reach. ld.so's is 60 bytes. */
-#define ENTRY_POINT_SIZE 80
 
 typedef struct ElfSource {
         Source source;
         Elf *elf, *debug, *mini_debug;
         void *mini_debug_bytes;
         GArray *segments;
-        uint64_t entry_point;
-        Cfi *cfi;
+        const Abi *abi;
+        Cfi *eh_frame, *debug_frame;
+        bool sought_debug_frame;
+        Inference *inference;
+        Plt *plt;
         Symtab *symtab;
+
+        /* Places ascend, so several in a row are in one function. */
+        const char *last_raw_name;
+        char *last_name;
 } ElfSource;
 
 /* Fedora and its kin keep the symbols that are not exported in a compressed ELF file inside the binary. */
@@ -61,8 +67,10 @@ static int elf_source_open(Source *previous, int fd, int scratch_fd, Source **re
         *source = (ElfSource){
                 .source.type = &elf_source_type,
                 .segments = elf_code_segments(elf),
-                .entry_point = header.e_entry,
-                .cfi = cfi_new(elf, abi),
+                .abi = abi,
+                .eh_frame = cfi_new_eh_frame(elf, abi),
+                .inference = inference_new(header.e_entry),
+                .plt = plt_new(elf, abi),
                 .symtab = symtab_new(),
         };
         source->elf = g_steal_pointer(&elf);
@@ -103,30 +111,93 @@ static int elf_source_add_companion(Source *base, int fd, int scratch_fd, OpenRe
         return -EMEDIUMTYPE;
 }
 
-static void look_up_address(ElfSource *source, uint64_t address, Answer *answer) {
-        answer->span.function = address;
+static char *display_name(ElfSource *source, const char *raw) {
+        if (raw && raw != source->last_raw_name) {
+                g_free(source->last_name);
+                source->last_name = symbol_display_name(raw);
+                source->last_raw_name = raw;
+        }
+        return raw ? g_strdup(source->last_name) : NULL;
+}
 
-        if (!source->cfi || !cfi_look_up(source->cfi, address, answer)) {
-                answer_narrow(answer, address, address + 1);
-                if (source->entry_point != 0 && address - source->entry_point < ENTRY_POINT_SIZE) {
-                        answer->span.rule.kind = RULE_OUTERMOST;
-                        answer->span.function = source->entry_point;
+static const char *function_at(ElfSource *source, uint64_t address) {
+        Answer answer;
+
+        answer.span = (WireSpan){ .end = UINT64_MAX, .function = address };
+        return symtab_look_up(source->symtab, address, &answer);
+}
+
+static char *stub_name(ElfSource *source, const PltStub *stub) {
+        const char *raw = stub->resolver ? function_at(source, stub->resolver) : stub->callee;
+        g_autofree char *callee = raw && raw[0] ? symbol_display_name(raw) : NULL;
+
+        return callee ? g_strconcat(callee, "@plt", NULL) : NULL;
+}
+
+static bool look_up_cfi(ElfSource *source, uint64_t address, Answer *answer) {
+        if (cfi_look_up(source->eh_frame, address, answer))
+                return true;
+
+        if (!source->sought_debug_frame)
+                source->debug_frame = cfi_new_debug_frame(source->elf, source->abi) ?:
+                                              source->debug ?
+                                              cfi_new_debug_frame(source->debug, source->abi) :
+                                              NULL;
+        source->sought_debug_frame = true;
+        return cfi_look_up(source->debug_frame, address, answer);
+}
+
+/* Some linkers put constants in the segment of the code. */
+static void narrow_to_section(Elf *elf, uint64_t address, Stretch *stretch) {
+        GElf_Shdr header;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+                if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
+                    address >= header.sh_addr && address - header.sh_addr < header.sh_size) {
+                        stretch->start = MAX(stretch->start, header.sh_addr);
+                        stretch->end = address + MIN(stretch->end - address,
+                                                     header.sh_size - (address - header.sh_addr));
+                        return;
                 }
+}
+
+/* The answer has been narrowed to where there are no rules. */
+static void infer_rule(
+        ElfSource *source, const Segment *segment, const PltStub *stub, uint64_t address, Answer *answer) {
+        size_t file_size;
+        const uint8_t *file = (const uint8_t *) elf_rawfile(source->elf, &file_size);
+        uint64_t offset = MIN(segment->offset, file_size);
+        Text text = { source->abi, file + offset, segment->address, MIN(segment->size, file_size - offset) };
+        Stretch stretch = { answer->span.start, answer->span.end };
+
+        if (stub)
+                stretch.is_function = stub->callee || stub->resolver;
+        else {
+                narrow_to_section(source->elf, address, &stretch);
+                symtab_narrow_stretch(source->symtab, address, &stretch);
         }
+        inference_look_up(source->inference, &text, stretch, address, answer);
+}
 
-        /* Nothing calls a signal trampoline, so its rules start one byte early to catch the usual look-up.
-         */
-        if (answer->span.rule.kind == RULE_SIGNAL && answer->span.function == address) {
-                Answer trampoline = { .span = { .end = UINT64_MAX, .function = address + 1 } };
-                const char *name = symtab_look_up(source->symtab, address + 1, &trampoline);
+static void look_up_address(ElfSource *source, const Segment *segment, uint64_t address, Answer *answer) {
+        const PltStub *stub = plt_find(source->plt, address);
+        char *name;
 
-                answer_narrow(answer, address, address + 1);
-                answer_add_frame(answer, name ? symbol_display_name(name) : NULL, NULL, 0);
-                return;
-        }
+        if (stub)
+                answer_narrow(answer, stub->start, stub->end);
+        if (!look_up_cfi(source, address, answer))
+                infer_rule(source, segment, stub, address, answer);
 
-        const char *name = symtab_look_up(source->symtab, address, answer);
-        answer_add_frame(answer, name ? symbol_display_name(name) : NULL, NULL, 0);
+        if (stub) {
+                answer->span.function = stub->start;
+                name = stub_name(source, stub);
+        } else if (answer->span.rule.kind == RULE_SIGNAL)
+                /* Nothing calls a trampoline, so its rules start one byte early to catch the usual look-up.
+                 */
+                name = display_name(source, function_at(source, ++answer->span.function));
+        else
+                name = display_name(source, symtab_look_up(source->symtab, address, answer));
+        answer_add_frame(answer, name, NULL, 0);
 }
 
 static void elf_source_look_up(Source *base, uint64_t offset, Answer *answer) {
@@ -135,22 +206,31 @@ static void elf_source_look_up(Source *base, uint64_t offset, Answer *answer) {
 
         if (!segment) {
                 answer_narrow(answer, offset, offset + 1);
+                answer->span.rule.kind = RULE_OPAQUE;
                 return;
         }
 
         uint64_t distance = segment->address - segment->offset;
         answer_narrow(answer, segment->address, segment->address + segment->size);
-        look_up_address(source, offset + distance, answer);
+        look_up_address(source, segment, offset + distance, answer);
         answer->span.start -= distance;
         answer->span.end -= distance;
         answer->span.function -= distance;
+}
+
+static void elf_source_rest(Source *base) {
+        inference_rest(((ElfSource *) base)->inference);
 }
 
 static void elf_source_free(Source *base) {
         ElfSource *source = (ElfSource *) base;
 
         symtab_free(source->symtab);
-        g_clear_pointer(&source->cfi, cfi_free);
+        g_free(source->last_name);
+        plt_free(source->plt);
+        inference_free(source->inference);
+        cfi_free(source->eh_frame);
+        cfi_free(source->debug_frame);
         g_array_unref(source->segments);
         elf_end(source->mini_debug);
         g_free(source->mini_debug_bytes);
@@ -160,4 +240,4 @@ static void elf_source_free(Source *base) {
 }
 
 const SourceType elf_source_type = { elf_source_open, elf_source_add_companion, elf_source_look_up,
-                                     elf_source_free };
+                                     elf_source_free, elf_source_rest };

@@ -11,7 +11,7 @@ typedef struct Symbol {
         uint64_t address;
         const char *name;
         uint32_t size;
-        bool is_local;
+        bool is_local, is_label;
 } Symbol;
 
 struct Symtab {
@@ -56,7 +56,8 @@ bool symtab_add(Symtab *symtab, Elf *elf, uint32_t type) {
 
                 if (is_code(&symbol, name)) {
                         Symbol added = { symbol.st_value, name, symbol.st_size,
-                                         GELF_ST_BIND(symbol.st_info) == STB_LOCAL };
+                                         GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
+                                         GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE };
 
                         g_array_append_val(symtab->symbols, added);
                 }
@@ -78,13 +79,45 @@ static bool is_better_alias(const Symbol *a, const Symbol *b) {
                                                                             strcmp(a->name, b->name)) < 0;
 }
 
-const char *symtab_look_up(Symtab *symtab, uint64_t address, Answer *answer) {
+static size_t count_up_to(Symtab *symtab, uint64_t address) {
         if (!symtab->sorted)
                 g_array_sort(symtab->symbols, symbol_compare);
         symtab->sorted = true;
 
+        return PARTITION_POINT(i, symtab->symbols->len,
+                               g_array_index(symtab->symbols, Symbol, i).address <= address);
+}
+
+void symtab_narrow_stretch(Symtab *symtab, uint64_t address, Stretch *stretch) {
+        size_t n = count_up_to(symtab, address);
+        const Symbol *symbols = (const Symbol *) symtab->symbols->data;
+        uint64_t start = stretch->start;
+
+        for (size_t i = n; i-- > 0 && n - i <= NESTING_MAX;) {
+                const Symbol *symbol = &symbols[i];
+                uint64_t end = symbol->address + symbol->size;
+
+                if (end > address) {
+                        /* A cold part is jumped to, with its function's frame in place. */
+                        stretch->is_function = symbol->address >= stretch->start && !symbol->is_label &&
+                                               !strstr(symbol->name, ".cold");
+                        stretch->start = MAX(stretch->start, symbol->address);
+                        stretch->end = MIN(stretch->end, end);
+                        return;
+                }
+                if (symbol->size > 0 || !symbol->is_label)
+                        start = MAX(start, end);
+        }
+
+        stretch->start = start;
+        for (size_t i = n; i < symtab->symbols->len && symbols[i].address < stretch->end; i++)
+                if (symbols[i].size > 0 || !symbols[i].is_label)
+                        stretch->end = symbols[i].address;
+}
+
+const char *symtab_look_up(Symtab *symtab, uint64_t address, Answer *answer) {
+        size_t n = count_up_to(symtab, address);
         const Symbol *symbols = (const Symbol *) symtab->symbols->data, *best = NULL;
-        size_t n = PARTITION_POINT(i, symtab->symbols->len, symbols[i].address <= address);
         uint64_t function = answer->span.function;
 
         if (n < symtab->symbols->len)

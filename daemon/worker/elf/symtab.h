@@ -3,6 +3,7 @@
 
 #include <gelf.h>
 
+#include "daemon/worker/elf/trace.h"
 #include "daemon/worker/source.h"
 
 typedef struct Symtab Symtab;
@@ -18,6 +19,9 @@ bool symtab_add(Symtab *symtab, Elf *elf, uint32_t type);
  * the same holds. A symbol with no size covers its own address, and the function that unwind rules say
  * starts there. */
 const char *symtab_look_up(Symtab *symtab, uint64_t address, Answer *answer);
+
+/* To the function that holds the address, or else to the room between two. */
+void symtab_narrow_stretch(Symtab *symtab, uint64_t address, Stretch *stretch);
 
 /* As people write it: C++ and Rust demangled, with no parameters, hash or symbol version. */
 char *symbol_display_name(const char *raw);
