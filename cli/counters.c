@@ -20,13 +20,45 @@ static bool same_group(json_object *a, json_object *b) {
                json_object_equal(json_get(a, "ids"), json_get(b, "ids"));
 }
 
+static bool has_no_labels(json_object *group) {
+        return group && !json_first_member(json_get(group, "labels"));
+}
+
+/* Marks each group's first counter, and those that sum the groups past the limit. That sum has no labels,
+ * but nor has the host among containers: only its place tells them apart. */
+static void mark_groups(json_object *reply, uint64_t limit) {
+        g_autoptr(GHashTable) events = g_hash_table_new(g_str_hash, g_str_equal);
+        json_object *ratio_groups = json_get(reply, "ratios"), *previous = NULL;
+        json_object *last_ratios = json_item(ratio_groups, json_length(ratio_groups) - 1);
+        uint64_t n_groups = 0;
+
+        JSON_FOREACH (counter, json_get(reply, "counters")) {
+                const char *event = json_string(counter, "event");
+
+                if (!event)
+                        continue;
+                if (!previous || !same_group(previous, counter) || g_hash_table_contains(events, event)) {
+                        g_hash_table_remove_all(events);
+                        json_object_object_add(counter, "first", json_object_new_boolean(true));
+                        n_groups++;
+                }
+                json_object_object_add(counter, "rest",
+                                       json_object_new_boolean(n_groups > limit && has_no_labels(counter)));
+                g_hash_table_add(events, (char *) event);
+                previous = counter;
+        }
+        if (json_flag(previous, "rest") && has_no_labels(last_ratios) &&
+            json_object_is_type(last_ratios, json_type_object))
+                json_object_object_add(last_ratios, "rest", json_object_new_boolean(true));
+}
+
 static bool counter_is_scaled(json_object *counter) {
         return json_number(counter, "running_ns") < json_number(counter, "enabled_ns");
 }
 
 static void table_start_group(Table *table, json_object *group, char **by) {
         table_start_row(table);
-        if (by[0] && !json_first_member(json_get(group, "labels")))
+        if (by[0] && json_flag(group, "rest"))
                 table_set(table, by[0], COLUMN_TEXT, "(rest)");
         else
                 table_set_labels(table, json_get(group, "labels"), by);
@@ -34,14 +66,12 @@ static void table_start_group(Table *table, json_object *group, char **by) {
 
 static Table *values_table(json_object *counters, char **by) {
         Table *table = table_new();
-        json_object *previous = NULL;
 
         JSON_FOREACH (counter, counters) {
                 const char *event = json_string(counter, "event") ?: "";
 
-                if (!previous || !same_group(previous, counter))
+                if (json_flag(counter, "first"))
                         table_start_group(table, counter, by);
-                previous = counter;
 
                 if (json_get(counter, "value"))
                         table_setf(table, event, COLUMN_NUMBER, "%s%s%s",
@@ -117,6 +147,8 @@ static void print_unsupported(json_object *unsupported) {
 
 static void print_counters(const Invocation *invocation, json_object *reply) {
         g_auto(GStrv) by = parse_list(query_get(invocation->query, "by") ?: "cpu");
+
+        mark_groups(reply, g_ascii_strtoull(query_get(invocation->query, "limit") ?: "100", NULL, 10));
         g_autoptr(Table) values = values_table(json_get(reply, "counters"), by);
 
         command_print_heading(reply);

@@ -75,7 +75,7 @@ static int run_diff(const Invocation *invocation, Error *error) {
 const Command command_diff = {
         .name = "diff",
         .summary = "What grew or shrank between two times or two selections",
-        .example = "perfctl diff --container web --from -10m --base-from -70m --base-until -60m",
+        .example = "perfctl diff --container web --from -10m --base-from -70m",
         .options = OPTIONS_JSON | OPTIONS_RANGE | OPTIONS_SELECT | OPTIONS_STACKS | OPTIONS_LIMIT |
                    OPTIONS_DIFF,
         .run = run_diff,

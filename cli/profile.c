@@ -134,7 +134,7 @@ static void report_file(const Invocation *invocation, const char *path) {
         query_set(query, "format", NULL);
         query_set(query, "max_nodes", NULL);
         query_set(query, "by", "");
-        query_set(query, "top", "0");
+        query_set(query, "top", "1"); /* Old totals are kept at a finer resolution than their stacks. */
         if (fflush(stdout) != 0 || ferror(stdout) ||
             client_get(invocation->client, "/samples", query, &totals, NULL) < 0)
                 return;

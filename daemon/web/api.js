@@ -51,6 +51,19 @@ export async function get(path, parameters, signal) {
 }
 
 /**
+ * With the time by perfd's clock, which the browser's need not agree with.
+ * @param {AbortSignal} signal
+ * @returns {Promise<import("./types.js").Status>}
+ */
+export async function getStatus(signal) {
+  const response = await send("status", {}, signal);
+  return {
+    ...(await response.json()),
+    now: (Date.parse(response.headers.get("Date") ?? "") || Date.now()) / 1000,
+  };
+}
+
+/**
  * @param {string} path
  * @param {Parameters} parameters
  * @param {string} name of the file

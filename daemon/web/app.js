@@ -1,5 +1,5 @@
 // The page: asks perfd what the state calls for, and hands the answers to the parts that draw them.
-import { download, get } from "./api.js";
+import { download, get, getStatus } from "./api.js";
 import { roundStep } from "./chart.js";
 import { Controls, DEFAULT_SECONDS } from "./controls.js";
 import { button, byId } from "./dom.js";
@@ -43,17 +43,17 @@ let drawGroups = () => {};
 let shown = {};
 
 /**
- * By perfd's clock, which the browser's need not agree with. A young perfd's little data fills the width.
+ * Steps start at round times, so they keep their shape across refreshes. A young perfd's data fills the width.
  * @param {Status} status
  */
 function timelineRange(status) {
   const fixed = spanOf(state, "range");
   if (fixed) return { from: fixed[0], until: fixed[1], step: roundStep((fixed[1] - fixed[0]) / POINTS_MAX) };
 
-  const held =
-    unixSeconds(status.started) + status.uptime_seconds - unixSeconds(status.oldest ?? status.started);
-  const seconds = Math.ceil(Math.min(Number(state.get("last")) || DEFAULT_SECONDS, Math.max(60, held)));
-  return { from: `-${seconds}s`, step: roundStep(seconds / POINTS_MAX) };
+  const held = status.now - unixSeconds(status.oldest ?? status.started);
+  const seconds = Math.min(Number(state.get("last")) || DEFAULT_SECONDS, Math.max(60, held));
+  const step = roundStep(seconds / POINTS_MAX);
+  return { from: Math.floor((status.now - seconds) / step) * step, step };
 }
 
 /**
@@ -104,7 +104,7 @@ async function loadProfile(parameters, signal) {
     get("samples", { ...parameters, by: "", top: FUNCTIONS_MAX }, signal),
   ]);
   explorer.show(profileReading(profile, functions.groups[0]));
-  byId("extent").textContent = formatExtent(profile);
+  return profile;
 }
 
 /**
@@ -120,8 +120,18 @@ async function loadDiff(parameters, [base_from, base_until], signal) {
   );
 
   explorer.show(diffReading(diff));
-  byId("extent").textContent = `Base: ${formatExtent(diff.base)}\nNow: ${formatExtent(diff)}`;
-  if (diff.base.samples === 0) byId("caveats").append(" The base has no samples, so everything looks new.");
+  return diff;
+}
+
+/**
+ * Says what the page rests on. Old stacks are kept more coarsely than totals, so they may span more time.
+ * @param {import("./types.js").Extent & {base?: import("./types.js").Extent}} extent
+ * @param {Status} status
+ */
+function showExtent(extent, status) {
+  const { base } = extent;
+  byId("extent").textContent = (base ? `Base: ${formatExtent(base)}\nNow: ` : "") + formatExtent(extent);
+  byId("caveats").textContent = caveats(extent, status);
 }
 
 /**
@@ -131,7 +141,7 @@ async function loadDiff(parameters, [base_from, base_until], signal) {
 async function loadAll(signal) {
   /** @type {[Status, {events: {name: string}[]}, {labels: string[]}]} */
   const [status, { events }, { labels }] = await Promise.all([
-    get("status", {}, signal),
+    getStatus(signal),
     get("events", {}, signal),
     get("labels", {}, signal),
   ]);
@@ -149,16 +159,17 @@ async function loadAll(signal) {
   shown = { ...selection(state), from, until };
 
   const samples = await loadGroups(shown, signal);
-  byId("caveats").textContent = caveats(samples, status);
-  byId("extent").textContent = formatExtent(samples);
+  let extent = samples;
 
   if (status.restricted) {
     // A refresh must not take away a token that is being typed.
     if (!explorer.message.contains(document.activeElement))
       explorer.showMessage(tokenForm("Functions need more access", status.hint ?? "", load));
-  } else if (base) await loadDiff(shown, base, signal);
-  else if (samples.samples > 0) await loadProfile(shown, signal);
+  } else if (base) extent = await loadDiff(shown, base, signal);
+  else if (samples.samples > 0) extent = await loadProfile(shown, signal);
   else explorer.showMessage(emptyMessage(samples, status, state));
+
+  showExtent(extent, status);
   return series.samples === 0 && status.uptime_seconds < 60;
 }
 

@@ -17,20 +17,14 @@ export function tokenForm(title, reason, retry) {
     autocomplete: "off",
   });
   const form = element("form", { className: "bar" }, input, element("button", {}, "Unlock"));
-  const command = element(
-    "span",
-    {},
-    "On the host, ",
-    element("code", {}, "sudo perfctl token"),
-    " prints the token.",
-  );
+  const words = reason.split("`").map((part, i) => (i % 2 ? element("code", {}, part) : part));
 
   form.onsubmit = (event) => {
     event.preventDefault();
     setToken(input.value.trim());
     retry();
   };
-  return placeholder(title, reason, command, form);
+  return placeholder(title, element("span", {}, ...words), form);
 }
 
 /**
@@ -60,7 +54,7 @@ export function emptyMessage(extent, status, state) {
   const { match, focus } = selection(state);
 
   if (extent.covered_seconds === 0 && status.oldest) {
-    const held = formatSpan(unixSeconds(status.oldest), unixSeconds(status.started) + status.uptime_seconds);
+    const held = formatSpan(unixSeconds(status.oldest), status.now);
     return placeholder("perfd was not sampling in this range", `Its data lies within ${held}.`);
   }
   if (match || focus) {
@@ -76,7 +70,7 @@ export function emptyMessage(extent, status, state) {
 
 /**
  * What a reader must know to trust the figures.
- * @param {import("./types.js").Extent} extent
+ * @param {import("./types.js").Extent & {base?: import("./types.js").Extent}} extent
  * @param {import("./types.js").Status} status
  */
 export function caveats(extent, status) {
@@ -85,8 +79,9 @@ export function caveats(extent, status) {
     extent.lost > 0 &&
       `${formatCount(extent.lost)} samples were lost on this host. perfctl status says why.`,
     extent.resolution_seconds > 60 &&
-      `History this old is kept by ${formatDuration(extent.resolution_seconds)}.`,
-    extent.notice,
+      `These figures come in steps of ${formatDuration(extent.resolution_seconds)}.`,
+    extent.base?.samples === 0 && "The base has no samples, so everything looks new.",
+    extent.notice ?? extent.base?.notice,
   ]
     .filter(Boolean)
     .join(" ");

@@ -20,7 +20,7 @@ export const PALETTE = [
   "#b58868",
   "#7480d6",
 ];
-const OTHER_COLOR = "#9aa3af";
+const OTHER_COLOR = "#9aa3af70";
 const DRAG_PIXELS_MIN = 4;
 
 export class Timeline {

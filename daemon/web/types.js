@@ -62,8 +62,8 @@
 
 /**
  * @typedef {{
- *   host: string, version: string, frequency: number, started: string, uptime_seconds: number,
- *   oldest: string | null, sampling: boolean, restricted: boolean, hint?: string
+ *   host: string, started: string, uptime_seconds: number,
+ *   oldest: string | null, sampling: boolean, restricted: boolean, hint?: string, now: number
  * }} Status
  */
 

@@ -13,7 +13,7 @@ from datetime import datetime
 
 import pytest
 from harness import NOBODY, SOURCE, Client, count, parse_folded, perfctl_path, wait_for
-from scene import ODD_COMM, ODD_FUNCTION, scene_fixture  # noqa: F401
+from scene import ODD_COMM, ODD_FUNCTION, Scene, scene_fixture  # noqa: F401
 
 # A CSI as one C1 character, a right-to-left override, DEL, a tag character and ESC.
 HOSTILE_NAME = "\x9b2J\u202e\x7f\U000e0041\x1b"
@@ -171,6 +171,17 @@ def test_counters(scene):
 
     text = scene.perfctl("counters", "--by", "container", *flags(scene.minutes(0))).stdout
     assert ["web", "~300"] in cells(text) and "estimated" in text
+
+
+def test_counters_tell_the_host_from_the_rest():
+    with Scene(args=["--containers", 5]) as host:
+        names = [row[0] for row in cells(host.perfctl("counters", "--by", "container").stdout)[3:-2]]
+        assert "(host)" in names and "(rest)" not in names
+        for limit in range(1, len(names)):
+            rows = cells(
+                host.perfctl("counters", "--by", "container", "-n", limit, *flags(host.minutes(0))).stdout
+            )
+            assert [row[0] == "(rest)" for row in rows[3:-2]] == [False] * limit + [True]
 
 
 def test_labels(scene):
