@@ -11,3 +11,9 @@ def docker():
 @pytest.fixture(scope="session")
 def podman():
     return Engine("podman")
+
+
+def pytest_runtest_logreport(report):
+    """A guest that runs out of time never reaches pytest's summary."""
+    if report.failed:
+        print(f"\n{report.longreprtext}\n{report.capstdout}", flush=True)
