@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-CACHE = Path(os.environ.get("PERFD_CACHE", Path.home() / ".cache/perfd")) / "conda"
+CACHE = Path(os.environ.get("PERFD_CACHE", Path.home() / ".cache/perfd"))
 
 
 def conda_prefix(package, version):
     """Where that release is installed. Without micromamba, the test is skipped."""
-    prefix = CACHE / f"{package}-{version}"
+    prefix = CACHE / f"conda/{package}-{version}"
     if not (prefix / "complete").exists():
         micromamba = shutil.which("micromamba", path=f"{os.environ['PATH']}:/usr/local/bin")
         if not micromamba:

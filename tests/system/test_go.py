@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conda import conda_prefix
-from harness import BUILD, SOURCE, count, free_port, request, wait_for
+from conda import CACHE, conda_prefix
+from harness import SOURCE, count, free_port, request, wait_for
 from protobufs import pprof
 
 SOURCES = SOURCE / "tests/workloads/runtimes"
@@ -26,7 +26,7 @@ def go_build(release, output, source, *flags, ldflags=STRIP, cgo=False):
         "HOME": str(output.parent),
         "CC": "gcc",
         "CGO_ENABLED": str(int(cgo)),
-        "GOCACHE": str(BUILD / "tests/workloads/runtimes/go-cache"),
+        "GOCACHE": str(CACHE / "go-build"),
         "GOPROXY": "off",
         "GOTOOLCHAIN": "local",
     }

@@ -34,6 +34,16 @@ static bool read_tables(GoSource *source, int fd) {
                pclntab_init(&source->table, &source->module) >= 0;
 }
 
+/* DWARF would tell of Go code what is known already, at great cost. It is worth that only where Go is the
+ * smaller part of a program. */
+static bool is_mostly_go(const GoSource *source) {
+        uint64_t size = 0;
+
+        FOREACH_ARRAY (segment, (const Segment *) source->segments->data, source->segments->len)
+                size += segment->size;
+        return pclntab_code_size(&source->table) > size / 2;
+}
+
 static int go_source_open(Source *previous, int fd, int scratch_fd, Source **ret, OpenReply *reply) {
         Source *plain;
 
@@ -51,7 +61,7 @@ static int go_source_open(Source *previous, int fd, int scratch_fd, Source **ret
         source->source.type = &go_source_type;
         source->plain = plain;
         source->segments = elf_code_segments(source->elf);
-        reply->has_dwarf = false; /* It would tell the same again, at great cost. */
+        reply->has_dwarf &= !is_mostly_go(source);
         *ret = &source->source;
         return 0;
 }
@@ -61,7 +71,7 @@ static int go_source_add_companion(Source *base, int fd, int scratch_fd, OpenRep
         Source *plain = ((GoSource *) base)->plain;
 
         int r = plain->type->add_companion(plain, fd, scratch_fd, reply);
-        reply->has_dwarf = false;
+        reply->has_dwarf &= !is_mostly_go((GoSource *) base);
         return r;
 }
 
@@ -108,7 +118,7 @@ static void go_source_look_up(Source *base, uint64_t offset, Answer *answer) {
         GoSource *source = (GoSource *) base;
         const Segment *segment = segments_find(source->segments, offset);
 
-        if (!segment || segment->address + segment->size < segment->address) {
+        if (!segment) {
                 answer_narrow(answer, offset, offset + 1);
                 return;
         }

@@ -205,7 +205,18 @@ static void jit_source_free(Source *base) {
         g_free(source);
 }
 
-static int jit_source_open(const SourceType *type, JitParser parse, int fd, Source **ret) {
+static bool is_same_file(int a_fd, int b_fd) {
+        struct stat a, b;
+
+        return fstat(a_fd, &a) >= 0 && fstat(b_fd, &b) >= 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+static int jit_source_open(const SourceType *type, JitParser parse, Source *previous, int fd, Source **ret) {
+        if (previous && is_same_file(((JitSource *) previous)->fd, fd)) {
+                *ret = previous;
+                return 0;
+        }
+
         int own_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
         if (own_fd < 0)
                 return -errno;
@@ -217,11 +228,11 @@ static int jit_source_open(const SourceType *type, JitParser parse, int fd, Sour
 }
 
 static int perf_map_open(Source *previous, int fd, int scratch_fd, Source **ret, OpenReply *reply) {
-        return jit_source_open(&perf_map_source_type, perf_map_parse, fd, ret);
+        return jit_source_open(&perf_map_source_type, perf_map_parse, previous, fd, ret);
 }
 
 static int jitdump_open(Source *previous, int fd, int scratch_fd, Source **ret, OpenReply *reply) {
-        return jit_source_open(&jitdump_source_type, jitdump_parse, fd, ret);
+        return jit_source_open(&jitdump_source_type, jitdump_parse, previous, fd, ret);
 }
 
 const SourceType perf_map_source_type = { perf_map_open, NULL, jit_source_look_up, jit_source_free,

@@ -182,6 +182,10 @@ int pclntab_init(Pclntab *table, const GoModule *module) {
         return 0;
 }
 
+uint64_t pclntab_code_size(const Pclntab *table) {
+        return function_start(table, table->n_functions) - function_start(table, 0);
+}
+
 bool pclntab_find(const Pclntab *table, uint64_t address, Answer *answer, GoFunction *ret) {
         size_t n = PARTITION_POINT(i, table->n_functions + 1, function_start(table, i) <= address);
 

@@ -33,6 +33,8 @@ uint64_t pclntab_names_offset(View header);
 /* The module must outlive the table. */
 int pclntab_init(Pclntab *table, const GoModule *module);
 
+uint64_t pclntab_code_size(const Pclntab *table);
+
 /* Either way, the answer is narrowed to where the same holds. */
 bool pclntab_find(const Pclntab *table, uint64_t address, Answer *answer, GoFunction *ret);
 

@@ -125,6 +125,18 @@ static void test_rewriting(void **state) {
         assert_string_equal(name_at(&file, 0x2000), "two");
 }
 
+static void test_opening_again(void **state) {
+        _cleanup_file_ File file = file_open(SOURCE_PERF_MAP), other = file_open(SOURCE_PERF_MAP);
+        const SourceType *type = file.source->type;
+        Source *again;
+
+        assert_int_equal(type->open(file.source, file.fd, -EBADF, &again, &(OpenReply){}), 0);
+        assert_ptr_equal(again, file.source);
+        assert_int_equal(type->open(file.source, other.fd, -EBADF, &again, &(OpenReply){}), 0);
+        assert_ptr_not_equal(again, file.source);
+        type->free(again);
+}
+
 static void test_huge_map(void **state) {
         _cleanup_file_ File file = file_open(SOURCE_PERF_MAP);
         unsigned n_batches = 0;
@@ -217,6 +229,7 @@ int main(void) {
                 cmocka_unit_test(test_half_written_line),
                 cmocka_unit_test(test_long_line),
                 cmocka_unit_test(test_rewriting),
+                cmocka_unit_test(test_opening_again),
                 cmocka_unit_test(test_huge_map),
                 cmocka_unit_test(test_jitdump),
                 cmocka_unit_test(test_ranges_against_an_array),

@@ -6,6 +6,6 @@ if go.found()
         custom_target('go-chains', input : 'chains.go', output : 'go-chains', build_by_default : true,
                       env : {'CGO_ENABLED' : '0',
                              'GOARCH' : host_machine.cpu_family() == 'aarch64' ? 'arm64' : 'amd64',
-                             'GOCACHE' : meson.current_build_dir() / 'go-cache'},
+                             'GOCACHE' : meson.current_build_dir() / 'go-chains.p'},
                       command : [go, 'build', '-ldflags=-s -w', '-o', '@OUTPUT@', '@INPUT@'])
 endif

@@ -1,0 +1,129 @@
+"""Usage: seeds.py DIRECTORY
+Makes each fuzzer's first inputs in DIRECTORY/NAME, from the project's own workloads and files."""
+
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+WORKLOADS = SOURCE / "tests/workloads/runtimes"
+SMALL = ["-Wl,-z,noseparate-code,-z,norelro"]
+GO_FUNCTIONS = 24
+
+
+def output_of(*command, **options):
+    with tempfile.NamedTemporaryFile() as output:
+        subprocess.run([*command[:2], "-o", output.name, *command[2:]], check=True, **options)
+        return Path(output.name).read_bytes()
+
+
+def c_binary(compiler, *flags):
+    return output_of(compiler, WORKLOADS / "jit.c", "-D_GNU_SOURCE", "-O2", *SMALL, *flags)
+
+
+def pclntab_head(program):
+    """The pclntab of a program of Go 1.18 or later, cut to its first functions, and the size of their code."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(program)
+        file.flush()
+        command = ["objcopy", "-O", "binary", "--only-section=.gopclntab", file.name]
+        subprocess.run(command, check=True)
+        table = Path(file.name).read_bytes()
+
+    *starts, functions = struct.unpack_from("<5Q", table, 32)
+    parts = [table[start : start + size] for start, size in zip(starts, (1024, 128, 512, 2048))]
+    pairs = list(struct.iter_unpack("<II", table[functions:][: 8 * (GO_FUNCTIONS + 1)]))
+    shift = pairs[0][1] - 8 * len(pairs)
+    index = b"".join(struct.pack("<II", code, fields - shift) for code, fields in pairs)
+    parts.append(index + table[functions + pairs[0][1] : functions + pairs[-1][1]])
+
+    offsets = [72 + sum(map(len, parts[:i])) for i in range(len(parts))]
+    return table[:8] + struct.pack("<8Q", GO_FUNCTIONS, 0, 0, *offsets) + b"".join(parts), pairs[-1][0]
+
+
+def go_seeds():
+    """A Go program is too large to fuzz, so these hold only the tables of its first few functions."""
+    environment = {**os.environ, "GOCACHE": f"{Path(sys.argv[1]).resolve().parent}/go-cache"}
+    program = output_of("/usr/bin/go", "build", "-ldflags=-s -w", WORKLOADS / "chains.go", env=environment)
+    table, code_size = pclntab_head(program)
+    second_name = table.index(0, 73) + 1 - 72
+    assembly = f"""
+        .text
+        .globl _start
+        _start: .fill {code_size}
+        .section .gopclntab, "a"
+        .balign 8
+        table: .byte {",".join(map(str, table))}
+        .data
+        .balign 8
+        .quad table, table + 72
+        .fill 19, 8
+        .quad _start + {code_size}, _start
+        .fill 15, 8
+        .quad calls
+        calls: .rept 64
+        .long 0, 0, 0, {second_name}, 0
+        .endr
+    """.encode()
+    for kind in ("-no-pie", "-static-pie"):
+        yield output_of("gcc", "-xassembler", "-", "-s", "-nostdlib", kind, *SMALL, input=assembly)
+
+
+def jitdump():
+    def record(kind, *words, rest=b""):
+        return struct.pack(f"<IIQ{len(words)}Q", kind, 16 + 8 * len(words) + len(rest), 0, *words) + rest
+
+    header = b"DTiJ" + struct.pack("<II28x", 1, 40)
+    return (
+        header + record(0, 0, 0, 4096, 8, 1, rest=b"py::f\0" + bytes(8)) + record(1, 0, 0, 4096, 8192, 8, 1)
+    )
+
+
+def rule():
+    """The caller's sp is a register plus 16, and a word below that is its return address."""
+    return bytes([1, 16, 0, 1, 2]), struct.pack("<4Bi4Bi", 0, 0, 7, 0, 16, 9, 16, 7, 0, 8)
+
+
+def worker_reply():
+    header, steps = rule()
+    span = struct.pack("<3Q", 0, 100, 0) + header + bytes([2, 0, 0])
+    return bytes(8) + span + steps + 2 * (struct.pack("<IHH", 7, 4, 3) + b"maina.c")
+
+
+def config_files():
+    text = (SOURCE / "config/perfd.conf").read_text()
+    settings = [line.lstrip("#") for line in text.splitlines() if line[:1] == "[" or line[1:2].isalpha()]
+    return [text.encode(), "\n".join(settings).encode()]
+
+
+def all_seeds():
+    return {
+        "record": [struct.pack("<II", 0xFFFFFFFF, kind) + bytes(300) for kind in range(1, 22)],
+        "unwind": [3 * b"".join(rule()) + bytes([0, 4, 200]) + bytes(range(64))],
+        "spans": [worker_reply()],
+        "kallsyms": [
+            b"ffffffff81000000 T _stext\nffffffff81000100 t read\nffffffff81000200 T _etext\n"
+            b"ffffffffc0000000 t probe\t[module]\nffffffffc0001000 t bpf_prog_00_name\t[bpf]\n"
+        ],
+        "jit": [b"1000 b py::f:/a.py\n0x1004 0x20 void A.b()\n2000 8 py::g\n", jitdump()],
+        "elf": [c_binary("gcc"), c_binary("gcc", "-s", "-no-pie"), c_binary("gcc", "-m32", "-w")],
+        "dwarf": [c_binary("gcc", "-g"), c_binary("gcc", "-g", "-gz"), c_binary("clang", "-gdwarf-4")],
+        "go": list(go_seeds()),
+        "config": config_files(),
+        "query": [
+            b'from=now-1h30m\nuntil=2023-11-14T22:13:20.5+01:00\nmatch={comm=~"a.*",pid!="1"}\nby=comm,pid',
+            b"base_from=-90s\nbase_until=1700000000\nfocus=main\ncgroup=/a\nlimit=5\nlines=true\ntop=1.5K",
+        ],
+        "blocks": [bytes([kind]) + bytes(size) for kind in range(6) for size in range(12)],
+    }
+
+
+if __name__ == "__main__":
+    for name, seeds in all_seeds().items():
+        folder = Path(sys.argv[1]) / name
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            (folder / f"seed-{number}").write_bytes(seed)
