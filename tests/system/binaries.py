@@ -1,0 +1,110 @@
+"""Plays the scenes of tests/workloads/matrix, and says what their stacks must be on any CPU."""
+
+import subprocess
+
+from harness import Spawner, count, cpu_seconds, wait_for, workload
+from harness.processes import PATIENCE
+
+MILLISECONDS = int(70 * PATIENCE)
+ENOUGH = 5
+SCENES = ("chain", "thread", "signal", "noreturn", "vdso", "library")
+CHAIN = ("outer", "middle", "leaf")
+
+
+def program(name):
+    return workload(f"matrix/{name}")
+
+
+def play(daemon, path, *scenes, milliseconds=MILLISECONDS, last="finale"):
+    """The stacks of the whole run, with only their user frames."""
+    with Spawner() as spawn:
+        process = spawn(path, milliseconds, *scenes, stdout=subprocess.PIPE)
+        process.stdout.read()
+        assert process.poll() is None
+        if last:
+            daemon.wait_for_stacks(1, last, pid=process.pid)
+        return settled(
+            daemon, cpu_seconds(process.pid) * daemon.frequency * (0.3 if last else 0.8), pid=process.pid
+        )
+
+
+def settled(daemon, at_least, **selection):
+    counts = []
+
+    def has_stopped_growing():
+        stacks = daemon.folded(**selection)
+        counts.append(count(stacks))
+        return len(counts) >= 3 and counts[-1] == counts[-3] >= at_least and stacks
+
+    stacks = wait_for(has_stopped_growing, interval=0.1)
+    return [stack._replace(frames=stack.user) for stack in stacks if stack.user]
+
+
+def holding(stacks, frame):
+    """Of a program that has finished starting."""
+    found = [stack for stack in stacks if frame in stack.frames and "on_time_up" not in stack.frames]
+    assert count(found) >= ENOUGH, f"too few samples under {frame}: {stacks}"
+    return found
+
+
+def assert_complete(stacks):
+    assert not [stack for stack in stacks if stack.truncated]
+
+
+def assert_reaches(stacks, *chain):
+    """Every stack that holds the chain's last frame holds all of it, and is whole."""
+    found = holding(stacks, chain[-1])
+    assert [stack for stack in found if not stack.has(*chain)] == []
+    assert_complete(found)
+
+
+def assert_scenes(stacks):
+    leaves = holding(stacks, "leaf")
+    assert_reaches(stacks, *CHAIN)
+    assert_reaches(stacks, "main", "play_chain")
+    assert_reaches(stacks, "main", "play_noreturn", "ends_in_call", "never_returns")
+    assert_reaches(stacks, "main", "play_vdso")
+    assert_reaches(stacks, "main", "play_library")
+    callers = {stack.frames[stack.frames.index("outer") - 1] for stack in leaves}
+    assert callers == {"play_chain", "thread_main", "handler", "never_returns"}
+
+    for stack in leaves:
+        if "thread_main" in stack.frames:
+            assert stack.frames.index("thread_main") == 2, "clone and the C library's start"
+        else:
+            assert stack.frames[0] == "_start" or "libc_start_main" in stack.frames[0]
+        if "handler" in stack.frames:
+            at = stack.frames.index("handler")
+            assert stack.frames[at - 4 : at - 1] == ("main", "play_signal", "interrupted")
+
+    # These spend their time in the C library and the vDSO, and never leave their scene.
+    inside = [
+        stack for stack in stacks if any("vdso" in frame or frame == "compare" for frame in stack.frames)
+    ]
+    assert_complete(inside)
+    assert count([stack for stack in stacks if stack.truncated]) <= 1, [s for s in stacks if s.truncated]
+
+
+def assert_stubs(stacks, *names):
+    assert_reaches(stacks, "main", "play_plt")
+    stacks = holding(stacks, "play_plt")
+    callees = {frame for stack in stacks for frame in stack.frames if stack.has("play_plt", frame)}
+    assert {f"{name}@plt" for name in names} <= callees
+    assert not any(callee.startswith("scenes-") for callee in callees)
+
+
+def assert_assembly(stacks):
+    assert_reaches(stacks, "main", "play_bare", "asm_bare")
+    assert_reaches(stacks, "main", "play_aligned", "asm_aligned")
+    # Following the frame pointer would give main, and pass over the scene's own function.
+    for name in ("asm_unknowable", "asm_looping"):
+        assert {stack.frames for stack in holding(stacks, name)} == {("[truncated]", name, "leaf")}
+
+
+def assert_threads_start_whole(stacks):
+    assert_reaches(stacks, "main", "play_clone")
+    assert_reaches(stacks, "main", "play_vfork")
+    assert_complete(stacks)
+    # A new thread has none of its parent's frames, and no word of its stack is taken for a caller.
+    for stack in stacks:
+        assert "return_at_once" not in stack.frames[:2]
