@@ -58,11 +58,7 @@ static int time_queries(Store *store, nsec_t now, Error *error) {
                 nsec_t wall[REPEATS], cpu[REPEATS];
                 Extent extent = {};
 
-                /* For a profiler. */
- if (!g_str_equal(getenv("ONLY") ?: item->name, item->name))
- continue;
-
- int r = selection_parse(store, item->parameters, G_N_ELEMENTS(item->parameters), now,
+                int r = selection_parse(store, item->parameters, G_N_ELEMENTS(item->parameters), now,
                                         &selection, error);
                 for (size_t i = 0; i < REPEATS && r >= 0; i++) {
                         wall[i] = -clock_now(CLOCK_MONOTONIC);
