@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/config/keys.h"
+#include "daemon/config/probe-spec.h"
 
 #define CONFIG_SIZE_MAX (256 * KIB)
 #define CONFIG_LINE_MAX 4096
@@ -189,6 +190,11 @@ int config_load(const char *path, const ConfigFlag *flags, size_t n_flags, Confi
 
         if (config->listen_tls[0] && (!config->tls_certificate || !config->tls_key))
                 return error_set(error, EINVAL, "listen_tls needs both tls_certificate and tls_key");
+
+        g_autoptr(GPtrArray) probes = NULL;
+        r = probe_specs_from_config(config, &probes, &source.error);
+        if (r < 0)
+                return error_set(error, r, "%s: %s", path ?: CONFIG_DEFAULT_PATH, source.error.message);
 
         *ret = g_steal_pointer(&config);
         return 0;

@@ -6,6 +6,9 @@
 
 #define CONFIG_DEFAULT_PATH "/etc/perfd/perfd.conf"
 
+/* The most events that can be counted as one group. */
+#define COUNTER_GROUP_MAX 8
+
 /* Lists are never NULL. A string that is not set is NULL. Sections of free names are lists of
  * "name=value", in the file's order. */
 typedef struct Config {
@@ -13,6 +16,19 @@ typedef struct Config {
         uint64_t frequency;
         bool bpf;
         char **include_cgroups, **exclude_cgroups;
+
+        /* [counters] */
+        bool hardware_counters, counter_estimates;
+        char **counter_events, **counter_cgroups;
+
+        /* [events] */
+        char **sampled_events, **off_cpu_cgroups;
+
+        char **probes;
+
+        /* [recorder] */
+        char **recorded_events;
+        uint64_t recorder_size, recorder_stack_size;
 
         /* [server] */
         char **listen; /* HOST:PORT */

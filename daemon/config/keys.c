@@ -2,6 +2,7 @@
 
 #include "common/parse.h"
 #include "daemon/config/keys.h"
+#include "daemon/config/probe-spec.h"
 
 int config_split_address(const char *address, char **ret_host, uint16_t *ret_port) {
         const char *colon = strrchr(address, ':');
@@ -43,6 +44,15 @@ static bool is_label_name(const char *word) {
         return g_regex_match_simple("^[a-z][a-z0-9_]{0,62}$", word, 0, 0);
 }
 
+static bool is_event_group(const char *word) {
+        g_auto(GStrv) names = g_strsplit(word, "+", -1);
+
+        STRV_FOREACH (name, names)
+                if (!event_name_is_valid(*name))
+                        return false;
+        return g_strv_length(names) <= COUNTER_GROUP_MAX;
+}
+
 #define FIELD(name) offsetof(Config, name)
 #define ADDRESSES "a list of HOST:PORT, such as 127.0.0.1:9100 [::1]:9100", .is_valid = is_address
 #define CGROUPS "a list of cgroup paths, such as /system.slice", .is_valid = is_absolute
@@ -55,6 +65,27 @@ const ConfigKey config_keys[] = {
         { "sampling", "bpf", VALUE_BOOLEAN, FIELD(bpf), "yes", "yes or no" },
         { "sampling", "include_cgroups", VALUE_LIST, FIELD(include_cgroups), "", CGROUPS },
         { "sampling", "exclude_cgroups", VALUE_LIST, FIELD(exclude_cgroups), "", CGROUPS },
+
+        { "counters", "events", VALUE_LIST, FIELD(counter_events), "",
+          "a list of events, with + between those of one group, such as "
+          "L1-dcache-loads+L1-dcache-load-misses",
+          .is_valid = is_event_group },
+        { "counters", "cgroups", VALUE_LIST, FIELD(counter_cgroups), "", CGROUPS },
+        { "counters", "hardware", VALUE_BOOLEAN, FIELD(hardware_counters), "yes", "yes or no" },
+        { "counters", "estimates", VALUE_BOOLEAN, FIELD(counter_estimates), "yes", "yes or no" },
+
+        { "events", "sample", VALUE_LIST, FIELD(sampled_events), "",
+          "a list of events, such as page-faults cycles", .is_valid = event_name_is_valid },
+        { "events", "off_cpu_cgroups", VALUE_LIST, FIELD(off_cpu_cgroups), "", CGROUPS },
+
+        { "probes", NULL, VALUE_PAIRS, FIELD(probes), "", LABEL_NAMES },
+
+        { "recorder", "events", VALUE_LIST, FIELD(recorded_events), "",
+          "a list of events and names from [probes]", .is_valid = event_name_is_valid },
+        { "recorder", "size", VALUE_SIZE, FIELD(recorder_size), "2M", "a size from 64K to 64M", 64 * KIB,
+          64 * MIB },
+        { "recorder", "stack_size", VALUE_SIZE, FIELD(recorder_stack_size), "4K", "a size from 0 to 32K", 0,
+          32 * KIB },
 
         { "server", "listen", VALUE_LIST, FIELD(listen), "127.0.0.1:9100 [::1]:9100", ADDRESSES },
         { "server", "socket", VALUE_STRING, FIELD(socket), "/run/perfd/perfd.sock", "a path", .min = 1 },

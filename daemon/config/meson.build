@@ -1,2 +1,2 @@
-libconfig = static_library('config', 'config.c', 'keys.c', dependencies : [common, dependency('inih')])
+libconfig = static_library('config', 'config.c', 'keys.c', 'probe-spec.c', dependencies : [common, dependency('inih')])
 config = declare_dependency(link_with : libconfig, dependencies : common)

@@ -1,33 +1,77 @@
 #include "daemon/events/events.h"
-#include "daemon/events/counters.h"
+#include "daemon/events/counters/meter.h"
+#include "daemon/events/counters/usage.h"
+#include "daemon/status/status.h"
 
 struct Events {
         EventsHost host;
-        Counters *counters;
+        Usage *usage;
+
+        char *counter_settings;
+        CounterPlan *plan;
+        Meter *meter;
+        ExactCounters *exact;
 };
 
 Events *events_new(const EventsHost *host) {
         Events *events = g_new(Events, 1);
 
         *events = (Events){ *host };
+        events->usage = usage_new(&events->host);
         return events;
 }
 
+static void store_counters(Events *events, nsec_t now) {
+        if (events->meter)
+                meter_store(events->meter, events->exact, now);
+        if (events->exact)
+                exact_counters_store(events->exact, now);
+}
+
+static void close_counters(Events *events) {
+        store_counters(events, clock_now(CLOCK_MONOTONIC));
+        g_clear_pointer(&events->meter, meter_free);
+        g_clear_pointer(&events->exact, exact_counters_free);
+        g_clear_pointer(&events->plan, counter_plan_free);
+        g_clear_pointer(&events->counter_settings, g_free);
+}
+
+static void configure_counters(Events *events, const Config *config) {
+        g_autofree char *names = g_strjoinv(" ", config->counter_events),
+                        *cgroups = g_strjoinv(" ", config->counter_cgroups);
+        g_autofree char *settings = g_strdup_printf("%d %d %s\n%s", config->hardware_counters,
+                                                    config->counter_estimates, names, cgroups);
+        Error error;
+
+        if (events->meter && g_str_equal(settings, events->counter_settings))
+                return;
+
+        close_counters(events);
+        counters_forget();
+        events->counter_settings = g_steal_pointer(&settings);
+        events->plan = counter_plan_new(config);
+        events->exact = exact_counters_new(&events->host, events->plan, config->counter_cgroups);
+        if (meter_new(&events->host, events->plan, config->counter_estimates, &events->meter, &error) < 0)
+                status_feature_off("counters", "%s", error.message);
+        else
+                status_feature_on("counters");
+}
+
 void events_configure(Events *events, const Config *config) {
-        if (!events->counters)
-                events->counters = counters_new(events->host.stages->store);
+        configure_counters(events, config);
 }
 
 void events_sweep(Events *events, nsec_t now) {
-        counters_read(events->counters);
+        store_counters(events, now);
+        usage_sweep(events->usage, now);
 }
 
 void events_stop(Events *events) {
-        if (events->counters)
-                counters_read(events->counters);
-        g_clear_pointer(&events->counters, cpu_counters_free);
+        close_counters(events);
+        usage_stop(events->usage);
 }
 
 void events_free(Events *events) {
+        usage_free(events->usage);
         g_free(events);
 }

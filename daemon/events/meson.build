@@ -1,5 +1,12 @@
 libevents = static_library('events',
-        'counters.c',
+        'catalog.c',
+        'counters/bank.c',
+        'counters/exact.c',
+        'counters/limits.c',
+        'counters/meter.c',
+        'counters/plan.c',
+        'counters/usage.c',
         'events.c',
-        dependencies : [libsystemd, pipeline, status])
-events = declare_dependency(link_with : libevents, dependencies : [libsystemd, pipeline])
+        'host.c',
+        dependencies : [config, libsystemd, pipeline, status])
+events = declare_dependency(link_with : libevents, dependencies : [config, libsystemd, pipeline])

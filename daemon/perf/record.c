@@ -91,6 +91,10 @@ static void take_sample(Cursor *cursor, uint64_t type, uint16_t misc, Record *re
 
         if (type & PERF_SAMPLE_PERIOD)
                 sample->period = TAKE(cursor, uint64_t);
+        if (type & PERF_SAMPLE_READ) {
+                sample->count = TAKE(cursor, uint64_t);
+                take(cursor, 1, sizeof(uint64_t)); /* the time enabled */
+        }
         if (type & PERF_SAMPLE_CALLCHAIN)
                 take_call_chain(cursor, sample);
         if (type & PERF_SAMPLE_RAW) {

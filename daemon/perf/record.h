@@ -10,6 +10,9 @@
 /* Every event is opened with these and sample_id_all, so that the time is at a known place in any record. */
 #define RECORD_SAMPLE_BASE (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
 
+/* What read() gives for a stream's event, and PERF_SAMPLE_READ too: the count, then the time enabled. */
+#define RECORD_READ_FORMAT PERF_FORMAT_TOTAL_TIME_ENABLED
+
 static inline size_t record_time_offset(const struct perf_event_header *header) {
         return header->type == PERF_RECORD_SAMPLE ? 24 : header->size - 16u;
 }
@@ -37,6 +40,7 @@ typedef struct TaskHints {
 typedef struct SampleRecord {
         uint64_t event_id;
         uint64_t period;    /* 0 unless asked for */
+        uint64_t count;     /* of the event on this CPU, this hit included; 0 unless asked for */
         uint64_t cgroup_id; /* in the hierarchy of the perf_event controller; 0 unless asked for */
         bool in_kernel;
         CallChain kernel, user;

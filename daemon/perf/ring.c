@@ -3,16 +3,42 @@
 
 #include "daemon/perf/ring.h"
 
-int ring_map(Ring *ring, int fd, size_t size) {
+static int ring_map_with(Ring *ring, int fd, size_t size, int protection) {
         size_t page_size = getpagesize();
 
         size = MAX(size, page_size);
-        uint8_t *mapping = mmap(NULL, page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        uint8_t *mapping = mmap(NULL, page_size + size, protection, MAP_SHARED, fd, 0);
         if (mapping == MAP_FAILED)
                 return -errno;
 
         *ring = (Ring){ .control = (void *) mapping, .data = mapping + page_size, .size = size };
         return 0;
+}
+
+int ring_map(Ring *ring, int fd, size_t size) {
+        return ring_map_with(ring, fd, size, PROT_READ | PROT_WRITE);
+}
+
+int ring_map_backward(Ring *ring, int fd, size_t size) {
+        return ring_map_with(ring, fd, size, PROT_READ);
+}
+
+uint64_t ring_copy_backward(const Ring *ring, size_t in_flight, uint8_t *buffer, Ring *ret) {
+        /* The head counts down from 0, and points at the newest record. */
+        uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE), written = -head;
+        size_t size = MIN(written, ring->size), start = head & (ring->size - 1);
+        size_t before_wrap = MIN(size, ring->size - start);
+
+        memcpy(mempcpy(buffer, ring->data + start, before_wrap), ring->data, size - before_wrap);
+
+        /* Whatever was written meanwhile has torn the old end of the copy. */
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        uint64_t torn = head - __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) + in_flight;
+
+        *ret = (Ring){ .data = buffer,
+                       .size = ring->size,
+                       .end = MIN(size, ring->size - MIN(torn, ring->size)) };
+        return written - ret->end;
 }
 
 void ring_unmap(Ring *ring) {

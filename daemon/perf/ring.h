@@ -18,7 +18,14 @@ typedef struct RecordBuffer {
 } RecordBuffer;
 
 int ring_map(Ring *ring, int fd, size_t size);
+/* For an event with write_backward. The kernel overwrites the oldest records, and waits for no reader. */
+int ring_map_backward(Ring *ring, int fd, size_t size);
 void ring_unmap(Ring *ring);
+
+/* Copies a backward ring into buffer, which has its size, while the kernel goes on writing. The copy is a
+ * pass over its whole records, newest first. in_flight is how much the kernel may have written beyond the
+ * head. Returns how many older bytes are gone. */
+uint64_t ring_copy_backward(const Ring *ring, size_t in_flight, uint8_t *buffer, Ring *ret);
 
 /* A pass reads the records that were complete at ring_begin(). They stay untouched until ring_end(). */
 void ring_begin(Ring *ring);

@@ -4,12 +4,16 @@
 
 #include "common/log.h"
 #include "daemon/perf/event.h"
-#include "daemon/perf/ring.h"
 #include "daemon/perf/stream.h"
 #include "daemon/status/status.h"
 
 /* The longest record that is not a sample: a mapping with its path. */
 #define SIDE_RECORD_MAX (PATH_MAX + 128)
+
+/* A sample without its stack, at the default kernel.perf_event_max_stack. */
+#define SAMPLE_HEAD_MAX 1536
+/* A task, a softirq, an interrupt and an NMI can each be in the middle of a record. */
+#define NESTED_WRITERS_MAX 4
 
 STATUS_GAUGE(rings, perf_bytes, "Memory of the perf_event rings");
 STATUS_GAUGE(rings, cpus, "CPUs being sampled");
@@ -38,19 +42,23 @@ struct StreamSet {
         GPtrArray *streams;
         GPtrArray *heap; /* of Channel, the earliest next record first */
         bool *heard;     /* by CPU: it has given a record since the last look */
+        unsigned cpu_generation;
+        void (*observer)(void *userdata, const Record *record);
+        void *observer_userdata;
         RecordBuffer scratch;
 };
 
 static void channel_close(Channel *channel) {
         status_add(&rings_perf_bytes, -(int64_t) channel->ring.size);
         ring_unmap(&channel->ring);
-        channel->fd = fd_close(channel->fd);
+        channel->fd = channel->stream->spec.fds ? -EBADF : fd_close(channel->fd);
 }
 
 static int channel_set_up(Channel *channel, Error *error) {
         const StreamSpec *spec = &channel->stream->spec;
 
-        int r = ring_map(&channel->ring, channel->fd, spec->ring_size);
+        int r = (spec->attr.write_backward ? ring_map_backward : ring_map)(&channel->ring, channel->fd,
+                                                                           spec->ring_size);
         if (r == -EPERM)
                 return error_set(
                         error, r,
@@ -61,7 +69,8 @@ static int channel_set_up(Channel *channel, Error *error) {
                 return error_set(error, r, "Cannot map the rings of %s: %m", spec->name);
         status_add(&rings_perf_bytes, (int64_t) channel->ring.size);
 
-        r = stream_set_watch(channel->stream->set, channel->fd);
+        if (!spec->attr.write_backward)
+                r = stream_set_watch(channel->stream->set, channel->fd);
         if (r >= 0 && spec->on_open)
                 r = spec->on_open(spec->userdata, channel->cpu, channel->fd);
         if (r >= 0)
@@ -72,7 +81,10 @@ static int channel_set_up(Channel *channel, Error *error) {
 static int channel_open(Channel *channel, Error *error) {
         const StreamSpec *spec = &channel->stream->spec;
 
-        int r = event_open(&spec->attr, channel->cpu, -EBADF, -EBADF);
+        if (spec->fds && spec->fds[channel->cpu] < 0)
+                return -ENODEV;
+
+        int r = spec->fds ? spec->fds[channel->cpu] : event_open(&spec->attr, channel->cpu, -EBADF, -EBADF);
         if (r < 0)
                 return event_explain(r, spec->name, error);
         channel->fd = r;
@@ -83,18 +95,22 @@ static int channel_open(Channel *channel, Error *error) {
         return r;
 }
 
+void stream_complete_attr(struct perf_event_attr *attr, size_t ring_size) {
+        attr->disabled = attr->sample_id_all = attr->use_clockid = attr->watermark = true;
+        attr->clockid = CLOCK_MONOTONIC;
+        attr->sample_type |= RECORD_SAMPLE_BASE;
+        attr->read_format = RECORD_READ_FORMAT;
+        if (attr->wakeup_watermark == 0)
+                attr->wakeup_watermark = attr->write_backward ? ring_size : ring_size / 2;
+}
+
 int stream_open(StreamSet *set, const StreamSpec *spec, Stream **ret, Error *error) {
         g_autoptr(Stream) stream = g_malloc0(sizeof(Stream) + set->n_cpus * sizeof(Channel));
-        struct perf_event_attr *attr = &stream->spec.attr;
         unsigned n_open = 0;
 
         stream->set = set;
         stream->spec = *spec;
-        attr->disabled = attr->sample_id_all = attr->use_clockid = attr->watermark = true;
-        attr->clockid = CLOCK_MONOTONIC;
-        attr->sample_type |= RECORD_SAMPLE_BASE;
-        attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
-        attr->wakeup_watermark = spec->ring_size / 2;
+        stream_complete_attr(&stream->spec.attr, spec->ring_size);
         for (unsigned cpu = 0; cpu < set->n_cpus; cpu++)
                 stream->channels[cpu] = (Channel){ .stream = stream, .cpu = cpu, .fd = -EBADF };
 
@@ -119,6 +135,50 @@ void stream_free(Stream *stream) {
         g_free(stream);
 }
 
+StreamCopy *stream_copy(Stream *stream, unsigned cpu) {
+        const Channel *channel = &stream->channels[cpu];
+        const struct perf_event_attr *attr = &stream->spec.attr;
+        size_t in_flight = NESTED_WRITERS_MAX * ((size_t) SAMPLE_HEAD_MAX + attr->sample_stack_user);
+
+        if (channel->fd < 0)
+                return NULL;
+
+        StreamCopy *copy = g_malloc(sizeof(StreamCopy) + channel->ring.size);
+        *copy = (StreamCopy){ .cpu = cpu, .sample_type = attr->sample_type };
+        copy->overwritten =
+                ring_copy_backward(&channel->ring, in_flight, (uint8_t *) copy->words, &copy->ring) > 0;
+
+        /* A pause loses the events that fall into it, so it is kept for a writer that outruns the copy. */
+        if (copy->overwritten && copy->ring.end + in_flight < channel->ring.size / 2) {
+                ioctl(channel->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
+                ring_copy_backward(&channel->ring, in_flight, (uint8_t *) copy->words, &copy->ring);
+                ioctl(channel->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 0);
+        }
+        return copy;
+}
+
+static void channel_announce(const Channel *channel, nsec_t until, RecordBuffer *scratch) {
+        const StreamSpec *spec = &channel->stream->spec;
+        StreamPass pass = { .cpu = channel->cpu, .until = until, .was_full = channel->was_full };
+        Ring ahead = channel->ring, last = ahead;
+        Record record;
+
+        for (const struct perf_event_header *header; (header = ring_peek(&ahead));
+             ahead.position += header->size) {
+                pass.has_later = (nsec_t) ring_peek_word(&ahead, record_time_offset(header)) >= until;
+                if (pass.has_later)
+                        break;
+                if (header->type == PERF_RECORD_SAMPLE) {
+                        pass.n_samples++;
+                        last = ahead;
+                }
+        }
+        if (pass.n_samples > 0 &&
+            record_decode(ring_read(&last, scratch), spec->attr.sample_type, &record) >= 0)
+                pass.last_count = record.sample.count;
+        spec->on_pass(spec->userdata, &pass);
+}
+
 /* Whether the channel has another record from before until. */
 static bool channel_advance(Channel *channel, nsec_t until) {
         const struct perf_event_header *header = ring_peek(&channel->ring);
@@ -133,6 +193,8 @@ static bool channel_advance(Channel *channel, nsec_t until) {
         ring_end(&channel->ring);
         if (channel->was_full && spec->on_gap)
                 spec->on_gap(spec->userdata);
+        if (spec->on_passed)
+                spec->on_passed(spec->userdata, channel->cpu);
         return false;
 }
 
@@ -146,6 +208,10 @@ static void channel_dispatch(Channel *channel, RecordBuffer *scratch) {
         }
         record.cpu = channel->cpu;
         spec->on_record(spec->userdata, &record);
+
+        const StreamSet *set = channel->stream->set;
+        if (set->observer)
+                set->observer(set->observer_userdata, &record);
 }
 
 static void heap_sift_down(GPtrArray *heap, size_t parent) {
@@ -178,10 +244,14 @@ void stream_set_drain(StreamSet *set, nsec_t until) {
                 FOREACH_ARRAY (channel, stream->channels, set->n_cpus) {
                         Ring *ring = &channel->ring;
 
-                        if (channel->fd < 0)
+                        if (channel->fd < 0 || stream->spec.attr.write_backward)
                                 continue;
                         ring_begin(ring);
-                        channel->was_full = ring->end - ring->position + SIDE_RECORD_MAX > ring->size;
+                        channel->was_full = ring->end - ring->position + SIDE_RECORD_MAX +
+                                                    stream->spec.attr.sample_stack_user >
+                                            ring->size;
+                        if (stream->spec.on_pass)
+                                channel_announce(channel, until, &set->scratch);
                         if (channel_advance(channel, until)) {
                                 set->heard[channel->cpu] = true;
                                 g_ptr_array_add(heap, channel);
@@ -215,7 +285,7 @@ static bool channel_revive(Channel *channel, bool heard) {
         const StreamSpec *spec = &channel->stream->spec;
         Error error;
 
-        if (channel->fd >= 0 && (heard || !channel_is_dead(channel)))
+        if (spec->fds || (channel->fd >= 0 && (heard || !channel_is_dead(channel))))
                 return true;
 
         channel_close(channel);
@@ -226,6 +296,7 @@ static bool channel_revive(Channel *channel, bool heard) {
                 return false;
         }
 
+        channel->stream->set->cpu_generation++;
         log_debug("CPU %u is online; opened %s.", channel->cpu, spec->name);
         if (spec->on_gap)
                 spec->on_gap(spec->userdata);
@@ -244,6 +315,17 @@ void stream_set_follow_cpus(StreamSet *set) {
                 set->heard[cpu] = false;
         }
         status_set(&rings_cpus, n_running);
+}
+
+unsigned stream_set_cpu_generation(const StreamSet *set) {
+        return set->cpu_generation;
+}
+
+void stream_set_observe(StreamSet *set,
+                        void (*observer)(void *userdata, const Record *record),
+                        void *userdata) {
+        set->observer = observer;
+        set->observer_userdata = userdata;
 }
 
 int stream_set_watch(StreamSet *set, int fd) {

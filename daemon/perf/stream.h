@@ -4,14 +4,29 @@
 
 #include "common/error.h"
 #include "daemon/perf/record.h"
+#include "daemon/perf/ring.h"
 
 typedef struct Stream Stream;
 typedef struct StreamSet StreamSet;
 
+/* What a drain is about to hand out from one CPU's ring. */
+typedef struct StreamPass {
+        unsigned cpu;
+        nsec_t until;
+        unsigned n_samples;
+        uint64_t last_count; /* of the last of them, with PERF_SAMPLE_READ */
+        bool has_later;      /* records from after until are in the ring already */
+        bool was_full;
+} StreamPass;
+
+/* An event with write_backward is never drained, and is read with stream_copy(). */
 typedef struct StreamSpec {
         const char *name; /* completes "Cannot open" */
         struct perf_event_attr attr;
         size_t ring_size; /* a power of two */
+        /* Optional, by CPU: events that are open already, with the attributes from stream_complete_attr().
+         * They stay the caller's, since opening or closing a probe can block. */
+        const int *fds;
         void *userdata;
 
         /* The record, and what it points to, last for the call. */
@@ -21,7 +36,13 @@ typedef struct StreamSpec {
         /* Optional: from here on records may be missing. It comes before the kernel's own lost record, which
          * is only written once there is room again. */
         void (*on_gap)(void *userdata);
+        /* Optional: before and after each CPU's records in a drain, even if it has none. */
+        void (*on_pass)(void *userdata, const StreamPass *pass);
+        void (*on_passed)(void *userdata, unsigned cpu);
 } StreamSpec;
+
+/* Adds what every event needs that writes to a stream's ring. */
+void stream_complete_attr(struct perf_event_attr *attr, size_t ring_size);
 
 int stream_set_new(StreamSet **ret);
 /* Its streams go first. */
@@ -39,6 +60,26 @@ void stream_set_drain(StreamSet *set, nsec_t until);
 /* Opens the streams again on CPUs that have come online. Called about once a second, after a drain. */
 void stream_set_follow_cpus(StreamSet *set);
 
+/* Changes when a CPU has come online. A stream with fds is then its owner's to replace. */
+unsigned stream_set_cpu_generation(const StreamSet *set);
+
+/* Shows observer every record of every stream, after the stream's own handler. NULL ends that. */
+void stream_set_observe(StreamSet *set,
+                        void (*observer)(void *userdata, const Record *record),
+                        void *userdata);
+
 int stream_open(StreamSet *set, const StreamSpec *spec, Stream **ret, Error *error);
 void stream_free(Stream *stream);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stream, stream_free)
+
+/* What one CPU's backward ring held at one moment. */
+typedef struct StreamCopy {
+        unsigned cpu;
+        uint64_t sample_type;
+        bool overwritten; /* there were older records */
+        Ring ring;
+        uint64_t words[];
+} StreamCopy;
+
+/* For g_free(). NULL where the stream is not open. */
+StreamCopy *stream_copy(Stream *stream, unsigned cpu);

@@ -1,0 +1,24 @@
+/* What the collector lends. It all outlives the Events, and belongs to the collector's thread. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "daemon/pipeline/pipeline.h"
+
+typedef struct EventsHost {
+        sd_event *loop;
+        Offload *offload;
+        StreamSet *streams;
+        Pipeline *pipeline;
+        const Stages *stages;
+        /* Drains the rings and sets the helpers to work, as the timer would. Not from within a drain or a
+         * job. */
+        void (*turn)(void *userdata);
+        void *userdata;
+} EventsHost;
+
+/* The cgroup of a sample, or 0 if it is not known yet. */
+uint64_t host_sampled_cgroup(const EventsHost *host, const Record *record);
+
+/* The folder that perf_event_open() takes for the cgroup at this path. */
+char *hierarchy_perf_folder(const Hierarchy *hierarchy, const char *path);

@@ -1,0 +1,149 @@
+"""Counters by CPU and by cgroup, against workloads with known counts and against perf stat."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import wait_for
+
+SOFTWARE = {"context-switches", "cpu-migrations", "minor-faults", "major-faults"}
+HARDWARE = {"cycles", "instructions", "cache-misses", "branch-misses"}
+
+
+def rows(daemon, event, **selection):
+    return daemon.json("/counters", event=event, from_="-10m", **selection)["counters"]
+
+
+def total(daemon, event, cgroup):
+    return sum(row["value"] for row in rows(daemon, event, by="cgroup", cgroup=cgroup))
+
+
+def wait_for_total(daemon, event, cgroup, expected, **tolerance):
+    def arrived():
+        assert total(daemon, event, cgroup) == pytest.approx(expected, **tolerance)
+        return True
+
+    wait_for(arrived, timeout=20)
+
+
+def perf_stat(cgroups, command):
+    """{(cgroup, event): count}, while command runs."""
+    words = ["perf", "stat", "-a", "-x,", "-e", "context-switches,minor-faults", "--for-each-cgroup"]
+    words += [",".join(cgroup.lstrip("/") for cgroup in cgroups), "--", *command]
+    lines = subprocess.run(words, check=True, capture_output=True, text=True, input="").stderr.splitlines()
+    fields = [line.split(",") for line in lines]
+    return {("/" + cgroup, event): int(count) for count, _, event, cgroup, *_ in fields}
+
+
+def wait_for_exact(daemon, n):
+    wait_for(lambda: daemon.status()["counters"]["exact_cgroups"] == n, f"{n} exact cgroups")
+
+
+def test_every_default_is_counted_on_every_cpu_or_said_to_be_unsupported(shared_daemon):
+    reply = wait_for(lambda: (reply := shared_daemon.json("/counters"))["counters"] and reply)
+    counted = {(row["event"], int(row["labels"]["cpu"])) for row in reply["counters"]}
+    assert counted >= {(event, cpu) for event in SOFTWARE for cpu in os.sched_getaffinity(0)}
+    assert not any(row["estimated"] for row in reply["counters"])
+
+    unsupported = {entry["event"]: entry["reason"] for entry in reply["unsupported"]}
+    assert {event for event, _ in counted} ^ set(unsupported) == SOFTWARE | HARDWARE
+    assert all("The kernel refuses" in reason for reason in unsupported.values())
+
+
+def test_counts_land_on_their_cpu(shared_daemon, workload):
+    cpu = max(os.sched_getaffinity(0))
+
+    def faults():
+        return sum(r["value"] for r in rows(shared_daemon, "minor-faults") if r["labels"]["cpu"] == str(cpu))
+
+    before = faults()
+    subprocess.run(
+        ["taskset", "-c", str(cpu), workload("events/exercise"), "faults", "25000"], input=b"", check=True
+    )
+    wait_for(lambda: faults() - before >= 100_000)
+
+
+def test_estimates_agree_with_perf_stat(start_daemon, container, workload):
+    daemon = start_daemon()
+    faulty, sleepy = container("faulty.service", namespaces=()), container("sleepy.service", namespaces=())
+    first = subprocess.list2cmdline(faulty.command(workload("events/exercise"), "faults", "100000")[3:])
+    second = subprocess.list2cmdline(
+        sleepy.command(workload("events/exercise"), "sleeps", "10000", "20")[3:]
+    )
+    join = f"sh -c '{faulty.command()[2]}'"
+    counts = perf_stat(
+        [faulty.cgroup, sleepy.cgroup], ["sh", "-c", f"{join} {first} & {join} {second}; wait"]
+    )
+
+    assert counts[faulty.cgroup, "minor-faults"] >= 400_000
+    for box, event in ((faulty, "minor-faults"), (sleepy, "context-switches")):
+        wait_for_total(daemon, event, box.cgroup, counts[box.cgroup, event], rel=0.05)
+        (row,) = rows(daemon, event, by="cgroup", cgroup=box.cgroup)
+        assert row["estimated"] and row["labels"]["unit"] == Path(box.cgroup).name
+    assert total(daemon, "minor-faults", sleepy.cgroup) < 0.02 * counts[faulty.cgroup, "minor-faults"]
+
+
+def test_named_cgroups_are_exact_as_they_come_and_go(start_daemon, container, workload):
+    top = container(namespaces=())
+    daemon = start_daemon(f"[counters]\ncgroups = {top.cgroup}/db-*\n")
+
+    for name in ("db-1", "db-2"):
+        with container(cgroup=f"{top.cgroup}/{name}", namespaces=()) as box:
+            wait_for_exact(daemon, 1)
+            counts = perf_stat([box.cgroup], box.command(workload("events/exercise"), "faults", "500", "10"))
+        for event in ("minor-faults", "context-switches"):
+            wait_for_total(daemon, event, box.cgroup, counts[box.cgroup, event], abs=0)
+            assert [row["estimated"] for row in rows(daemon, event, by="cgroup", cgroup=box.cgroup)] == [
+                False
+            ]
+        wait_for_exact(daemon, 0)
+
+
+def test_nested_cgroups_are_counted_once(start_daemon, container, workload):
+    top = container(namespaces=())
+    named, unnamed = (container(cgroup=f"{top.cgroup}/{name}", namespaces=()) for name in ("a", "b"))
+    daemon = start_daemon(f"[counters]\ncgroups = {top.cgroup} {named.cgroup}\n")
+    wait_for_exact(daemon, 2)
+
+    named.run(workload("events/exercise"), "faults", "10000", input=b"")
+    unnamed.run(workload("events/exercise"), "faults", "20000", input=b"")
+    wait_for_total(daemon, "minor-faults", top.cgroup, 120_500, abs=500)
+    wait_for_total(daemon, "minor-faults", named.cgroup, 40_250, abs=250)
+
+
+def test_more_events_by_name_and_a_reload(start_daemon):
+    daemon = start_daemon("[counters]\nevents = faults PERF_COUNT_SW_CPU_CLOCK no-such\n")
+    wait_for(lambda: rows(daemon, "page-faults"))
+    for row in wait_for(lambda: rows(daemon, "PERF_COUNT_SW_CPU_CLOCK")):
+        assert row["value"] == pytest.approx(row["enabled_ns"], rel=0.05)
+
+    def unsupported():
+        return {entry["event"]: entry["reason"] for entry in daemon.json("/counters")["unsupported"]}
+
+    assert "not an event of this machine" in unsupported()["no-such"]
+    assert "libpfm" not in Path(f"/proc/{daemon.pid}/maps").read_text()
+
+    daemon.reload("[counters]\nevents = emulation-faults\nhardware = no\nestimates = no\n")
+    wait_for(lambda: "emulation-faults" in {row["event"] for row in daemon.json("/counters")["counters"]})
+    assert unsupported() == {}
+
+
+def test_pressure_is_that_of_the_cgroup(start_daemon, container, workload):
+    daemon = start_daemon(frequency=199)
+    box = container("crowded.service", namespaces=())
+    cpu = str(min(os.sched_getaffinity(0)))
+    for _ in range(3):
+        box.spawn("taskset", "-c", cpu, workload("events/exercise"), "calls", "10000000000")
+    wait_for(lambda: box.cpu_seconds() > 1)
+    box.stop()
+    expected = int((box.directory / "cpu.pressure").read_text().split("total=")[1].split()[0]) / 1e6
+    assert expected > 0.5
+
+    def agrees():
+        (group,) = daemon.samples(cgroup=box.cgroup)["groups"]
+        assert group.get("pressure_seconds") == pytest.approx(expected, rel=0.02)
+        assert group["throttled_seconds"] == 0 and not group.get("limit_cores")
+        return True
+
+    wait_for(agrees, timeout=20)
