@@ -1,30 +1,33 @@
-"""Usage: seeds.py DIRECTORY
-Makes each fuzzer's first inputs in DIRECTORY/NAME, from the project's own workloads and files."""
+"""Usage: seeds.py DIRECTORY NAME...
+Makes those fuzzers' first inputs in DIRECTORY/NAME, from the project's own workloads and files."""
 
 import os
 import struct
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 SOURCE = Path(__file__).resolve().parents[2]
 WORKLOADS = SOURCE / "tests/workloads/runtimes"
 SMALL = ["-Wl,-z,noseparate-code,-z,norelro"]
+X86_32 = ["-m32", "-w", "-idirafter", "/usr/include/x86_64-linux-gnu"]
 GO_FUNCTIONS = 24
 
 
-def output_of(*command, **options):
+def output_of(*command: str | Path, **options: Any) -> bytes:
     with tempfile.NamedTemporaryFile() as output:
         subprocess.run([*command[:2], "-o", output.name, *command[2:]], check=True, **options)
         return Path(output.name).read_bytes()
 
 
-def c_binary(compiler, *flags):
+def c_binary(compiler: str, *flags: str) -> bytes:
     return output_of(compiler, WORKLOADS / "jit.c", "-D_GNU_SOURCE", "-O2", *SMALL, *flags)
 
 
-def pclntab_head(program):
+def pclntab_head(program: bytes) -> tuple[bytes, int]:
     """The pclntab of a program of Go 1.18 or later, cut to its first functions, and the size of their code."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(program)
@@ -44,7 +47,7 @@ def pclntab_head(program):
     return table[:8] + struct.pack("<8Q", GO_FUNCTIONS, 0, 0, *offsets) + b"".join(parts), pairs[-1][0]
 
 
-def go_seeds():
+def go_seeds() -> Iterator[bytes]:
     """A Go program is too large to fuzz, so these hold only the tables of its first few functions."""
     environment = {**os.environ, "GOCACHE": f"{Path(sys.argv[1]).resolve().parent}/go-cache"}
     program = output_of("/usr/bin/go", "build", "-ldflags=-s -w", WORKLOADS / "chains.go", env=environment)
@@ -72,8 +75,8 @@ def go_seeds():
         yield output_of("gcc", "-xassembler", "-", "-s", "-nostdlib", kind, *SMALL, input=assembly)
 
 
-def jitdump():
-    def record(kind, *words, rest=b""):
+def jitdump() -> bytes:
+    def record(kind: int, *words: int, rest: bytes = b"") -> bytes:
         return struct.pack(f"<IIQ{len(words)}Q", kind, 16 + 8 * len(words) + len(rest), 0, *words) + rest
 
     header = b"DTiJ" + struct.pack("<II28x", 1, 40)
@@ -82,48 +85,47 @@ def jitdump():
     )
 
 
-def rule():
+def rule() -> tuple[bytes, bytes]:
     """The caller's sp is a register plus 16, and a word below that is its return address."""
     return bytes([1, 16, 0, 1, 2]), struct.pack("<4Bi4Bi", 0, 0, 7, 0, 16, 9, 16, 7, 0, 8)
 
 
-def worker_reply():
+def worker_reply() -> bytes:
     header, steps = rule()
     span = struct.pack("<3Q", 0, 100, 0) + header + bytes([2, 0, 0])
     return bytes(8) + span + steps + 2 * (struct.pack("<IHH", 7, 4, 3) + b"maina.c")
 
 
-def config_files():
+def config_files() -> list[bytes]:
     text = (SOURCE / "config/perfd.conf").read_text()
     settings = [line.lstrip("#") for line in text.splitlines() if line[:1] == "[" or line[1:2].isalpha()]
     return [text.encode(), "\n".join(settings).encode()]
 
 
-def all_seeds():
-    return {
-        "record": [struct.pack("<II", 0xFFFFFFFF, kind) + bytes(300) for kind in range(1, 22)],
-        "unwind": [3 * b"".join(rule()) + bytes([0, 4, 200]) + bytes(range(64))],
-        "spans": [worker_reply()],
-        "kallsyms": [
-            b"ffffffff81000000 T _stext\nffffffff81000100 t read\nffffffff81000200 T _etext\n"
-            b"ffffffffc0000000 t probe\t[module]\nffffffffc0001000 t bpf_prog_00_name\t[bpf]\n"
-        ],
-        "jit": [b"1000 b py::f:/a.py\n0x1004 0x20 void A.b()\n2000 8 py::g\n", jitdump()],
-        "elf": [c_binary("gcc"), c_binary("gcc", "-s", "-no-pie"), c_binary("gcc", "-m32", "-w")],
-        "dwarf": [c_binary("gcc", "-g"), c_binary("gcc", "-g", "-gz"), c_binary("clang", "-gdwarf-4")],
-        "go": list(go_seeds()),
-        "config": config_files(),
-        "query": [
-            b'from=now-1h30m\nuntil=2023-11-14T22:13:20.5+01:00\nmatch={comm=~"a.*",pid!="1"}\nby=comm,pid',
-            b"base_from=-90s\nbase_until=1700000000\nfocus=main\ncgroup=/a\nlimit=5\nlines=true\ntop=1.5K",
-        ],
-        "blocks": [bytes([kind]) + bytes(size) for kind in range(6) for size in range(12)],
-    }
+SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
+    "blocks": lambda: [bytes([kind]) + bytes(size) for kind in range(6) for size in range(12)],
+    "config": config_files,
+    "dwarf": lambda: [c_binary("gcc", "-g"), c_binary("gcc", "-g", "-gz"), c_binary("clang", "-gdwarf-4")],
+    "elf": lambda: [c_binary("gcc"), c_binary("gcc", "-s", "-no-pie"), c_binary("gcc", *X86_32)],
+    "go": go_seeds,
+    "jit": lambda: [b"1000 b py::f:/a.py\n0x1004 0x20 void A.b()\n2000 8 py::g\n", jitdump()],
+    "kallsyms": lambda: [
+        b"ffffffff81000000 T _stext\nffffffff81000100 t read\nffffffff81000200 T _etext\n"
+        b"ffffffffc0000000 t probe\t[module]\nffffffffc0001000 t bpf_prog_00_name\t[bpf]\n"
+    ],
+    "query": lambda: [
+        b'from=now-1h30m\nuntil=2023-11-14T22:13:20.5+01:00\nmatch={comm=~"a.*",pid!="1"}\nby=comm,pid',
+        b"base_from=-90s\nbase_until=1700000000\nfocus=main\ncgroup=/a\nlimit=5\nlines=true\ntop=1.5K",
+    ],
+    "record": lambda: [struct.pack("<II", 0xFFFFFFFF, kind) + bytes(300) for kind in range(1, 22)],
+    "spans": lambda: [worker_reply()],
+    "unwind": lambda: [3 * b"".join(rule()) + bytes([0, 4, 200]) + bytes(range(64))],
+}
 
 
 if __name__ == "__main__":
-    for name, seeds in all_seeds().items():
+    for name in sys.argv[2:]:
         folder = Path(sys.argv[1]) / name
         folder.mkdir(parents=True, exist_ok=True)
-        for number, seed in enumerate(seeds):
+        for number, seed in enumerate(SEEDS[name]()):
             (folder / f"seed-{number}").write_bytes(seed)

@@ -1,27 +1,3 @@
 unit_tests += [
         ['jit', files('test-jit.c'), [worker]],
 ]
-
-# tests/fuzz/run sets up such a build.
-if '-fsanitize=fuzzer-no-link' in get_option('c_args')
-        fuzzers = []
-        # Rows of [name, source, dependencies, compiler flags].
-        foreach row : [
-                ['blocks', 'blocks.c', [store, declare_dependency(link_args : '-Wl,--wrap=decoder_number')], []],
-                ['config', 'config.c', config, []],
-                ['dwarf', 'binary.c', worker, '-DFUZZ_SOURCE=SOURCE_DWARF'],
-                ['elf', 'binary.c', worker, '-DFUZZ_SOURCE=SOURCE_ELF'],
-                ['go', 'binary.c', worker, '-DFUZZ_SOURCE=SOURCE_ELF'],
-                ['jit', 'jit.c', worker, []],
-                ['kallsyms', 'kallsyms.c', symbols, []],
-                ['query', 'query.c', query, []],
-                ['record', 'record.c', perf, []],
-                ['spans', 'spans.c', symbols, []],
-                ['unwind', 'unwind.c', unwind, []],
-        ]
-                fuzzers += executable('fuzz-' + row[0], meson.project_source_root() / 'tests/fuzz' / row[1],
-                                      dependencies : [common, row[2]], c_args : row[3],
-                                      link_args : '-fsanitize=fuzzer')
-        endforeach
-        alias_target('fuzzers', fuzzers)
-endif
