@@ -54,6 +54,8 @@ static uint64_t group_key(const Grouping *grouping, const Subject *subject, bool
                         key = hash_string(key, subject->cgroup->k8s_namespace);
                 else if (value.text)
                         key = hash_mix(key, id == LABEL_PID ? subject->task.started : value.id.started);
+                else
+                        key = hash_mix(key, value.id.inode);
         }
         return key;
 }
@@ -184,6 +186,9 @@ LabelSet grouping_labels(const Grouping *grouping, uint32_t group) {
                         add_label(arena, &labels, &subject, id, NULL);
 
         LabelSet set = { arena_copy(arena, labels.items, labels.n * sizeof(Label)), labels.n, started };
+        if ((grouping->labels | implied) & LABEL_BIT(LABEL_CGROUP) && !label_set_get(&set, "cgroup"))
+                set.pathless_cgroup = subject.cgroup->id;
+
         vector_clear(&labels);
         return set;
 }

@@ -15,6 +15,7 @@ typedef struct LabelSet {
         Label *items;
         size_t n_items;
         nsec_t started; /* Of the process, else of the namespace, that the set is about. Otherwise 0. */
+        Identity pathless_cgroup; /* Of a cgroup whose path is not known, which has no label to carry it. */
 } LabelSet;
 
 /* NULL if the label is absent. */

@@ -114,6 +114,7 @@ void json_set_group_labels(json_object *object, const LabelSet *set, const Calle
                         json_set_string(labels, label->name, label->value);
                         json_set_identity(ids, label->name, label->id);
                 }
+        json_set_identity(ids, "cgroup", set->pathless_cgroup);
         if (set->started > 0)
                 json_set_time(object, "started", set->started);
 }

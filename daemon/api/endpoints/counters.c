@@ -31,7 +31,7 @@ static json_object *counter_to_json(const CounterSum *counter, const Caller *cal
 }
 
 static bool label_sets_equal(const LabelSet *a, const LabelSet *b) {
-        if (a->n_items != b->n_items)
+        if (a->n_items != b->n_items || a->pathless_cgroup.inode != b->pathless_cgroup.inode)
                 return false;
 
         for (size_t i = 0; i < a->n_items; i++)
