@@ -190,7 +190,7 @@ static void list_frames(const CallTree *tree, const Numbers *kept, FlatTree *fla
                 qsort_r(used.items, used.n, sizeof(uint32_t), frame_compare, query->frames.items);
 
         flat->frames = arena_array(query->arena, Frame, used.n);
-        VECTOR_FOREACH(frame, &used) {
+        VECTOR_FOREACH (frame, &used) {
                 indexes[*frame] = flat->n_frames;
                 flat->frames[flat->n_frames++] = query->frames.items[*frame];
         }
@@ -216,7 +216,7 @@ place_nodes(const CallTree *tree, const Numbers *kept, const uint32_t *frames, N
         ranking_sort(&order);
 
         vector_zero(&taken, n);
-        VECTOR_FOREACH(ranked, &order) {
+        VECTOR_FOREACH (ranked, &order) {
                 places[ranked->index] = taken.items[nodes[ranked->index].parent];
                 taken.items[nodes[ranked->index].parent] += sizes.items[ranked->index];
         }

@@ -107,8 +107,8 @@ static void list_counters(Adder *adder, Counters *result) {
 
         grouping_rank(grouping, &ranking);
         if (!adder->by_cgroup) {
-                VECTOR_FOREACH(ranked, &ranking)
-                ranked->key = grouping->groups.items[ranked->index].speaker->cpu;
+                VECTOR_FOREACH (ranked, &ranking)
+                        ranked->key = grouping->groups.items[ranked->index].speaker->cpu;
                 ranking_sort(&ranking);
         }
         if (ranking.n == 0)
@@ -118,8 +118,8 @@ static void list_counters(Adder *adder, Counters *result) {
         vector_zero(&places, grouping->groups.n);
         for (size_t i = 0; i < ranking.n; i++)
                 places.items[ranking.items[i].index] = MIN(i, n_shown);
-        VECTOR_FOREACH(sum, &adder->sums)
-        sum->group = places.items[sum->group];
+        VECTOR_FOREACH (sum, &adder->sums)
+                sum->group = places.items[sum->group];
         qsort(adder->sums.items, adder->sums.n, sizeof(Sum), sum_compare);
 
         result->n_other = ranking.n - n_shown;
@@ -127,7 +127,7 @@ static void list_counters(Adder *adder, Counters *result) {
 
         const Sum *previous = NULL;
         LabelSet labels = {};
-        VECTOR_FOREACH(sum, &adder->sums) {
+        VECTOR_FOREACH (sum, &adder->sums) {
                 if (!previous || previous->group != sum->group)
                         labels = sum->group < n_shown ?
                                          grouping_labels(grouping, ranking.items[sum->group].index) :

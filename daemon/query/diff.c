@@ -124,8 +124,9 @@ static void list_functions(Diff *diff, const CallTree *tree, const Frame *frames
 
         /* Those whose own time changed alike, most by not having any, go by their totals. */
         ranking_sort(&order);
-        VECTOR_FOREACH(ranked, &order)
-        ranked->key = change_rank(diff, sums[ranked->index].self[BASE], sums[ranked->index].self[NOW]);
+        VECTOR_FOREACH (ranked, &order)
+                ranked->key =
+                        change_rank(diff, sums[ranked->index].self[BASE], sums[ranked->index].self[NOW]);
         ranking_sort(&order);
 
         diff->n_functions = MIN(order.n, limit);

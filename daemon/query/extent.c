@@ -72,7 +72,7 @@ Extent scan_extent(Scan *scan, uint32_t step, nsec_t *covered) {
                 .unattributed = scan->unfocusable,
         };
 
-        VECTOR_FOREACH(verdict, &scan->grouping.verdicts) {
+        VECTOR_FOREACH (verdict, &scan->grouping.verdicts) {
                 if (verdict->group != NONE)
                         amount_add(&extent.total, verdict->amount);
                 if (verdict->uncertain)

@@ -15,7 +15,7 @@ Filter *filter_new(char **host_labels) {
 }
 
 void filter_free(Filter *filter) {
-        VECTOR_FOREACH(condition, &filter->conditions) {
+        VECTOR_FOREACH (condition, &filter->conditions) {
                 g_free(condition->name);
                 g_free(condition->value);
                 g_clear_pointer(&condition->regex, g_regex_unref);

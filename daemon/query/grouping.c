@@ -125,10 +125,10 @@ static bool speaks_better(const Grouping *grouping, const Verdict *a, const Verd
 }
 
 void grouping_rank(Grouping *grouping, Ranking *ret) {
-        VECTOR_FOREACH(group, &grouping->groups)
-        *group = (Bucket){ group->key };
+        VECTOR_FOREACH (group, &grouping->groups)
+                *group = (Bucket){ group->key };
 
-        VECTOR_FOREACH(verdict, &grouping->verdicts) {
+        VECTOR_FOREACH (verdict, &grouping->verdicts) {
                 if (verdict->group == NONE || verdict->amount.samples == 0)
                         continue;
 

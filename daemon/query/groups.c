@@ -132,7 +132,7 @@ keep_top(Ranking *order, const void *items, size_t item_size, const Numbers *pla
 
         ranking_sort(order);
         vector_zero(&counts, places->n);
-        VECTOR_FOREACH(ranked, order) {
+        VECTOR_FOREACH (ranked, order) {
                 uint32_t group = *(const uint32_t *) ((const char *) items + ranked->index * item_size);
 
                 if (places->items[group] != 0 && counts.items[group]++ < top)
@@ -146,7 +146,7 @@ static void list_processes(Summary *summary, const Numbers *places, Group *group
         Query *query = summary->scan.query;
         g_auto(Ranking) order = {};
 
-        VECTOR_FOREACH(incarnation, &summary->incarnations) {
+        VECTOR_FOREACH (incarnation, &summary->incarnations) {
                 ProcessSum wanted = { incarnation->group, incarnation->task.pid, incarnation->task.started };
                 ProcessSum *sum = table_get(&summary->processes, &wanted, offsetof(ProcessSum, amount));
 
@@ -161,7 +161,7 @@ static void list_processes(Summary *summary, const Numbers *places, Group *group
                 return;
 
         ProcessShare *share = arena_array(query->arena, ProcessShare, order.n);
-        VECTOR_FOREACH(ranked, &order) {
+        VECTOR_FOREACH (ranked, &order) {
                 const ProcessSum *sum = &summary->processes.items[ranked->index];
                 Subject subject =
                         query_subject(query, &(Source){ sum->busiest->source }, &sum->busiest->task, 0);
@@ -184,8 +184,8 @@ static void list_functions(Summary *summary, const Numbers *places, Group *group
                  summary->scan.selection->top);
 
         vector_zero(&summary->chosen_frames, query->frames.n);
-        VECTOR_FOREACH(ranked, &order)
-        summary->chosen_frames.items[summary->functions.items[ranked->index].frame] = true;
+        VECTOR_FOREACH (ranked, &order)
+                summary->chosen_frames.items[summary->functions.items[ranked->index].frame] = true;
         if (order.n == 0 ||
             !scan_samples(&summary->scan, &(Sink){ take_second, begin_second, .stacks_only = true },
                           summary) ||
@@ -193,7 +193,7 @@ static void list_functions(Summary *summary, const Numbers *places, Group *group
                 return;
 
         FunctionShare *share = arena_array(query->arena, FunctionShare, order.n);
-        VECTOR_FOREACH(ranked, &order) {
+        VECTOR_FOREACH (ranked, &order) {
                 const FunctionSum *sum = &summary->functions.items[ranked->index];
                 Group *group = &groups[ranked->key];
 

@@ -26,7 +26,7 @@ int query_label_values(
             !scan_samples(&scan, NULL, NULL))
                 return query.failure;
 
-        VECTOR_FOREACH(verdict, &scan.grouping.verdicts) {
+        VECTOR_FOREACH (verdict, &scan.grouping.verdicts) {
                 LabelValue value;
 
                 if (verdict->group != NONE && verdict->amount.samples > 0 &&
@@ -73,11 +73,11 @@ static void add_stored_events(Query *query, GArray *events) {
         int r;
 
         /* A head that the journal gave back may have an event that no part has yet. */
-        VECTOR_FOREACH(view, &query->snapshot.heads)
-        for (NameId id = 1; !view->head->packed && id < view->size.names; id++)
-                if (head_name(view->head, id).data[0] == NAME_EVENT &&
-                    name_decode_event(head_name(view->head, id), &name, &unit))
-                        add_event(events, name, unit);
+        VECTOR_FOREACH (view, &query->snapshot.heads)
+                for (NameId id = 1; !view->head->packed && id < view->size.names; id++)
+                        if (head_name(view->head, id).data[0] == NAME_EVENT &&
+                            name_decode_event(head_name(view->head, id), &name, &unit))
+                                add_event(events, name, unit);
 
         if (!database_is_open(database))
                 return;

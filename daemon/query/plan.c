@@ -22,8 +22,8 @@ typedef struct Planner {
 static const Source database;
 
 static void clear_items(Plan *plan) {
-        VECTOR_FOREACH(item, &plan->items)
-        vector_clear(&item->entries);
+        VECTOR_FOREACH (item, &plan->items)
+                vector_clear(&item->entries);
         vector_clear(&plan->items);
 }
 
@@ -57,15 +57,15 @@ static void read_entries(Planner *planner, const Part *part, Directory *ret) {
 
         if (query_may_go_on(query) &&
             query_note_read(query, part_read_directory(&query->reader, part, &all)))
-                VECTOR_FOREACH(entry, &all)
-        if (may_be_selected(planner, entry->cgroup))
-                vector_push(ret, *entry);
+                VECTOR_FOREACH (entry, &all)
+                        if (may_be_selected(planner, entry->cgroup))
+                                vector_push(ret, *entry);
 }
 
 static bool detail_is_costly(Planner *planner) {
         uint64_t cost = 0;
 
-        VECTOR_FOREACH(part, &planner->parts) {
+        VECTOR_FOREACH (part, &planner->parts) {
                 g_auto(Directory) entries = {};
                 uint32_t tree = 0;
 
@@ -73,7 +73,7 @@ static bool detail_is_costly(Planner *planner) {
                         continue;
 
                 read_entries(planner, part, &entries);
-                VECTOR_FOREACH(entry, &entries) {
+                VECTOR_FOREACH (entry, &entries) {
                         cost += entry->n_rows +
                                 (planner->needs->stacks && entry->tree != tree ? entry->n_nodes : 0);
                         tree = entry->tree;
@@ -174,7 +174,7 @@ static void list_parts(Planner *planner) {
                 vector_push(&order, (Ranked){ part_order(&all.items[i]), i });
         ranking_sort(&order);
 
-        VECTOR_FOREACH(ranked, &order) {
+        VECTOR_FOREACH (ranked, &order) {
                 const Part *part = &all.items[ranked->index];
 
                 if (part->layer < LAYER_DETAIL && overlaps_plan(plan, part))
@@ -222,10 +222,10 @@ static bool widen(Plan *plan, const Needs *needs) {
         Second since = plan->since, until = plan->until;
 
         plan->resolution = 1;
-        VECTOR_FOREACH(item, &plan->items)
-        widen_for(plan, &item->part);
-        VECTOR_FOREACH(part, &plan->cell_parts)
-        widen_for(plan, part);
+        VECTOR_FOREACH (item, &plan->items)
+                widen_for(plan, &item->part);
+        VECTOR_FOREACH (part, &plan->cell_parts)
+                widen_for(plan, part);
         if (needs->series)
                 plan->since = second_floor(plan->since, plan->resolution);
         return plan->since != since || plan->until != until;

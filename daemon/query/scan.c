@@ -174,8 +174,8 @@ static void scan_block(const Pass *pass, const Part *part, const Entry *entry) {
                 return;
 
         begin_rows(pass->scan, block->tasks.items, block->tasks.n);
-        VECTOR_FOREACH(row, &block->rows)
-        offer(pass, row);
+        VECTOR_FOREACH (row, &block->rows)
+                offer(pass, row);
         flush(pass);
 }
 
@@ -248,10 +248,10 @@ static void scan_head(const Pass *pass, const HeadView *view) {
 bool scan_samples(Scan *scan, const Sink *sink, void *userdata) {
         Pass pass = { scan, sink ?: &(Sink){}, userdata };
 
-        VECTOR_FOREACH(item, &scan->plan.items)
-        if (plan_overlaps(&scan->plan, item->part.since, item->part.until) &&
-            (item->stacks || !pass.sink->stacks_only || scan->passes == 0))
-                scan_item(&pass, item);
+        VECTOR_FOREACH (item, &scan->plan.items)
+                if (plan_overlaps(&scan->plan, item->part.since, item->part.until) &&
+                    (item->stacks || !pass.sink->stacks_only || scan->passes == 0))
+                        scan_item(&pass, item);
 
         for (size_t i = 0; i < scan->query->snapshot.heads.n; i++) {
                 g_auto(HeadView) view = {};
@@ -294,19 +294,19 @@ static void scan_cell_part(const CellPass *pass, const Part *part) {
             !query_note_read(query, part_read_directory(&query->reader, part, &entries)))
                 return;
 
-        VECTOR_FOREACH(entry, &entries)
-        if (wants_cgroup(pass, entry->cgroup) && query_may_go_on(query) &&
-            query_note_read(query, part_read_cells(&query->reader, part, entry)))
-                offer_cells(pass, query->reader.cells.items, query->reader.cells.n);
+        VECTOR_FOREACH (entry, &entries)
+                if (wants_cgroup(pass, entry->cgroup) && query_may_go_on(query) &&
+                    query_note_read(query, part_read_cells(&query->reader, part, entry)))
+                        offer_cells(pass, query->reader.cells.items, query->reader.cells.n);
 }
 
 bool scan_cells(Scan *scan, CellKind kind, const CellSink *sink, void *userdata) {
         const Snapshot *snapshot = &scan->query->snapshot;
         CellPass pass = { scan, kind, sink, userdata };
 
-        VECTOR_FOREACH(part, &scan->plan.cell_parts)
-        if (part->layer == (Layer) kind)
-                scan_cell_part(&pass, part);
+        VECTOR_FOREACH (part, &scan->plan.cell_parts)
+                if (part->layer == (Layer) kind)
+                        scan_cell_part(&pass, part);
 
         for (size_t i = 0; i < snapshot->heads.n; i++) {
                 g_auto(HeadView) view = {};

@@ -34,9 +34,9 @@ void sample_block_clear(SampleBlock *block) {
 static uint64_t common_period(const Rows *rows) {
         uint64_t period = rows->items[0].value / rows->items[0].samples;
 
-        VECTOR_FOREACH(row, rows)
-        if (row->value != row->samples * period)
-                return 0;
+        VECTOR_FOREACH (row, rows)
+                if (row->value != row->samples * period)
+                        return 0;
         return period;
 }
 
@@ -44,11 +44,11 @@ Span sample_block_encode(Encoder *encoder, SampleBlock *block) {
         uint64_t period = common_period(&block->rows);
         Second base = SECOND_MAX;
 
-        VECTOR_FOREACH(row, &block->rows)
-        base = MIN(base, row->time);
+        VECTOR_FOREACH (row, &block->rows)
+                base = MIN(base, row->time);
 
         Row previous = { .time = base };
-        VECTOR_FOREACH(row, &block->rows) {
+        VECTOR_FOREACH (row, &block->rows) {
                 Row whole = *row;
 
                 row->stack -= previous.stack;
@@ -75,7 +75,7 @@ int sample_block_decode(Decoder *decoder, Span bytes, uint32_t n_nodes, SampleBl
         size_t n_tasks = block->tasks.n;
         uint32_t stack = 0;
         bool valid = true;
-        VECTOR_FOREACH(row, &block->rows) {
+        VECTOR_FOREACH (row, &block->rows) {
                 row->time = time = row->time + (row->stack == 0 ? time : base);
                 row->stack = stack += row->stack;
                 row->value += row->samples * period;
@@ -158,8 +158,8 @@ int directory_decode(Decoder *decoder, Span bytes, Directory *directory) {
 
         decoder_begin(decoder, bytes);
         decoder_vector(decoder, &entry_layout, directory);
-        VECTOR_FOREACH(entry, directory)
-        valid &= entry->n_nodes > 0 && entry->n_nodes <= CODEC_RECORDS_MAX + 1 &&
-                 (entry->tree != 0 || entry->n_nodes == 1);
+        VECTOR_FOREACH (entry, directory)
+                valid &= entry->n_nodes > 0 && entry->n_nodes <= CODEC_RECORDS_MAX + 1 &&
+                         (entry->tree != 0 || entry->n_nodes == 1);
         return decoder_finish(decoder, valid);
 }

@@ -151,12 +151,12 @@ void builder_end_tree(Builder *builder) {
         uint64_t *weights = graft_start(&builder->graft, builder->tree);
 
         if (weights)
-                VECTOR_FOREACH(row, &builder->pending)
-        weights[row->stack] += row->samples;
+                VECTOR_FOREACH (row, &builder->pending)
+                        weights[row->stack] += row->samples;
         graft_weigh(&builder->graft);
         graft_aim(&builder->graft, 0);
 
-        VECTOR_FOREACH(row, &builder->pending) {
+        VECTOR_FOREACH (row, &builder->pending) {
                 row->stack = graft_stack(&builder->graft, row->stack);
                 merge_row(&builder->lot, row);
         }
@@ -188,7 +188,7 @@ static void fold_lot(Builder *builder, uint32_t family) {
 
         vector_zero(&stacks, tree.n_nodes);
         vector_zero(&tasks, old.tasks.n);
-        VECTOR_FOREACH(row, &old.rows) {
+        VECTOR_FOREACH (row, &old.rows) {
                 stacks.items[row->stack] += row->samples;
                 tasks.items[row->task] += row->samples;
         }
@@ -211,7 +211,7 @@ static void fold_lot(Builder *builder, uint32_t family) {
         lot_reset(&builder->lot);
         builder_begin_tree(builder, &tree);
         builder_use_tasks(builder, old.tasks.items, old.tasks.n);
-        VECTOR_FOREACH(row, &old.rows) {
+        VECTOR_FOREACH (row, &old.rows) {
                 row->stack = kept.items[row->stack];
                 builder_add_row(builder, *row, family);
         }
@@ -248,7 +248,7 @@ static int write_rows(Builder *builder, Entry entry, const uint32_t *stacks) {
         for (uint32_t i = 0; i < lot->rows.n; i++)
                 order.items[i] = (Ranked){ lot->rows.items[i].time, i };
         ranking_sort(&order);
-        VECTOR_FOREACH(ranked, &order) {
+        VECTOR_FOREACH (ranked, &order) {
                 const Row *row = &lot->rows.items[ranked->index];
 
                 ranked->key = (uint64_t) lot->tasks.items[row->task].cgroup << 32 | stacks[row->stack];
@@ -321,8 +321,8 @@ static int write_cells(Builder *builder, uint32_t family) {
                                                       (uint64_t) cells[i].flags << 32 | cells[i].time,
                                               i });
         ranking_sort(&order);
-        VECTOR_FOREACH(ranked, &order)
-        ranked->key = (uint64_t) cells[ranked->index].cgroup << 32 | cells[ranked->index].event;
+        VECTOR_FOREACH (ranked, &order)
+                ranked->key = (uint64_t) cells[ranked->index].cgroup << 32 | cells[ranked->index].event;
         ranking_sort(&order);
 
         for (size_t first = 0; first < order.n; first += block.n) {

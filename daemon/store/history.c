@@ -10,9 +10,9 @@ void history_rest(History *history) {
 }
 
 static HeadView *find_head(HeadViews *heads, int64_t id) {
-        VECTOR_FOREACH(view, heads)
-        if (view->head->id == id)
-                return view;
+        VECTOR_FOREACH (view, heads)
+                if (view->head->id == id)
+                        return view;
         return NULL;
 }
 
@@ -53,12 +53,12 @@ int history_recover(History *history) {
                 return r;
 
         SHELF_LOCK(shelf);
-        VECTOR_FOREACH(view, &found)
-        if (!find_head(&shelf->heads, view->head->id))
-                vector_push(&all, (HeadView){ head_ref(view->head), view->size });
+        VECTOR_FOREACH (view, &found)
+                if (!find_head(&shelf->heads, view->head->id))
+                        vector_push(&all, (HeadView){ head_ref(view->head), view->size });
 
         /* A database that is opened anew may not be the one that had this run's journal. */
-        VECTOR_FOREACH(view, &shelf->heads) {
+        VECTOR_FOREACH (view, &shelf->heads) {
                 const HeadView *known = find_head(&found, view->head->id);
 
                 view->head->journaled = known ? known->size : HEAD_SIZE_EMPTY;
@@ -80,7 +80,7 @@ int history_journal(History *history) {
                 history->journaled_round = shelf->rounds_asked;
         }
 
-        VECTOR_FOREACH(view, &heads) {
+        VECTOR_FOREACH (view, &heads) {
                 Head *head = view->head;
 
                 if (head->packed ||

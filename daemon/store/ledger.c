@@ -201,8 +201,8 @@ Tallies *store_tallies(Store *store) {
                 shelf_copy_heads(shelf, &heads);
                 now = shelf->now;
         }
-        VECTOR_FOREACH(view, &heads)
-        ledger_catch_up(ledger, view, now);
+        VECTOR_FOREACH (view, &heads)
+                ledger_catch_up(ledger, view, now);
 
         Tallies *tallies = g_new(Tallies, 1);
         tallies->owners = g_array_new(false, false, sizeof(TallyOwner));

@@ -118,7 +118,7 @@ int part_read_samples(PartReader *reader, const Part *part, const Entry *entry) 
         if (sample_block_decode(&reader->decoder, bytes, entry->n_nodes, &reader->samples) < 0)
                 return database_damaged(reader->database, "a block of samples");
 
-        VECTOR_FOREACH(task, &reader->samples.tasks) {
+        VECTOR_FOREACH (task, &reader->samples.tasks) {
                 task->event = part->event;
                 task->cgroup = entry->cgroup;
         }
@@ -134,7 +134,7 @@ int part_read_cells(PartReader *reader, const Part *part, const Entry *entry) {
         if (cell_block_decode(&reader->decoder, bytes, (CellKind) part->layer, &reader->cells) < 0)
                 return database_damaged(reader->database, "a block of figures");
 
-        VECTOR_FOREACH(cell, &reader->cells)
-        cell->cgroup = entry->cgroup;
+        VECTOR_FOREACH (cell, &reader->cells)
+                cell->cgroup = entry->cgroup;
         return 0;
 }

@@ -46,9 +46,9 @@ static Second end_of(const Part *part) {
 static int64_t trusted_now(const Parts *parts, const Limits *limits) {
         int64_t probation = MIN(limits->retention / NSEC_PER_SEC, SECONDS_PER_HOUR), latest = 0;
 
-        VECTOR_FOREACH(part, parts)
-        if (part->until + probation <= limits->now)
-                latest = MAX(latest, part->until);
+        VECTOR_FOREACH (part, parts)
+                if (part->until + probation <= limits->now)
+                        latest = MAX(latest, part->until);
         return MIN(limits->now, latest + probation + 2 * SECONDS_PER_HOUR);
 }
 
@@ -58,9 +58,9 @@ static int remove_parts(History *history, const Parts *parts, bool with_names) {
         if (r < 0)
                 return r;
 
-        VECTOR_FOREACH(part, parts)
-        if ((r = part_remove(&history->database, part)) < 0)
-                return r;
+        VECTOR_FOREACH (part, parts)
+                if ((r = part_remove(&history->database, part)) < 0)
+                        return r;
         if (with_names && (r = dictionary_expire(&history->database, &history->names)) < 0)
                 return r;
 
@@ -73,14 +73,14 @@ static int expire(History *history, const Parts *parts, const Limits *limits) {
         int64_t cutoff = trusted_now(parts, limits) - limits->retention / NSEC_PER_SEC;
         g_auto(Parts) expired = {};
 
-        VECTOR_FOREACH(part, parts)
-        if (end_of(part) <= cutoff)
-                vector_push(&expired, *part);
+        VECTOR_FOREACH (part, parts)
+                if (end_of(part) <= cutoff)
+                        vector_push(&expired, *part);
         return expired.n > 0 ? remove_parts(history, &expired, true) : 0;
 }
 
 static int roll_up(History *history, const Parts *parts, const Limits *limits, bool early) {
-        VECTOR_FOREACH(part, parts) {
+        VECTOR_FOREACH (part, parts) {
                 bool over = hour_of(part) + SECONDS_PER_HOUR + ROLL_UP_DELAY <= limits->now ||
                             hour_of(part) > limits->now + SECONDS_PER_HOUR;
 
@@ -96,7 +96,7 @@ drop(History *history, const Parts *parts, uint32_t layers, uint64_t share, Stat
         g_auto(Parts) doomed = {};
         uint64_t bytes = 0;
 
-        VECTOR_FOREACH(part, parts) {
+        VECTOR_FOREACH (part, parts) {
                 if (part->batch == 0 || !(layers & LAYER_BIT(part->layer)))
                         continue;
 
@@ -117,7 +117,7 @@ static int fold(History *history, const Parts *parts, const Limits *limits) {
         const Part *chosen = NULL;
         int64_t most = -1;
 
-        VECTOR_FOREACH(part, parts) {
+        VECTOR_FOREACH (part, parts) {
                 if (!(SUMMARIES & LAYER_BIT(part->layer)) || part->fold >= FOLD_MAX)
                         continue;
 
@@ -144,7 +144,7 @@ static int mark_frames(History *history, const Part *part, NameSet *used) {
         if (r < 0)
                 return r;
 
-        VECTOR_FOREACH(entry, &entries) {
+        VECTOR_FOREACH (entry, &entries) {
                 if (entry->tree == tree)
                         continue;
 
@@ -167,9 +167,9 @@ static int sweep_frames(History *history, const Parts *parts) {
                 return 0;
 
         int r = database_begin(&history->database);
-        VECTOR_FOREACH(part, parts)
-        if (r >= 0 && layer_has_stacks(part->layer))
-                r = mark_frames(history, part, &used);
+        VECTOR_FOREACH (part, parts)
+                if (r >= 0 && layer_has_stacks(part->layer))
+                        r = mark_frames(history, part, &used);
         if (r >= 0)
                 r = dictionary_keep_frames(&history->database, &history->names, &used);
         table_clear(&used);
@@ -190,7 +190,7 @@ static int make_room(History *history, const Parts *parts, const Limits *limits)
         if (r < 0 || (uint64_t) used <= target)
                 return r;
 
-        VECTOR_FOREACH(part, parts) {
+        VECTOR_FOREACH (part, parts) {
                 all += part->bytes;
                 fresh += part->batch == 0 ? part->bytes : 0;
         }

@@ -25,7 +25,7 @@ typedef struct Merger {
 } Merger;
 
 static void merger_clear(Merger *merger) {
-        VECTOR_FOREACH(input, &merger->inputs) {
+        VECTOR_FOREACH (input, &merger->inputs) {
                 vector_clear(&input->entries);
                 vector_clear(&input->order);
         }
@@ -92,7 +92,7 @@ static void plan_lots(Merger *merger, Layer layer) {
         ranking_sort(&order);
 
         merger->families.n = 0;
-        VECTOR_FOREACH(ranked, &order) {
+        VECTOR_FOREACH (ranked, &order) {
                 Member *member = &merger->members.items[ranked->index];
                 /* A summary's tree is small, and so is what each cgroup has in it. */
                 uint64_t rows = layer == LAYER_STACKS ? 0 : member->rows;
@@ -108,7 +108,7 @@ static void plan_lots(Merger *merger, Layer layer) {
                 lot.cost += cost;
         }
 
-        VECTOR_FOREACH(input, &merger->inputs) {
+        VECTOR_FOREACH (input, &merger->inputs) {
                 input->order.n = input->next = 0;
                 for (uint32_t i = 0; i < input->entries.n; i++)
                         vector_push(&input->order,
@@ -126,14 +126,14 @@ static int pour_entry(Builder *builder, const Part *part, const Entry *entry) {
                 return r;
 
         if (has_cells) {
-                VECTOR_FOREACH(cell, &reader->cells)
-                builder_add_cell(builder, *cell);
+                VECTOR_FOREACH (cell, &reader->cells)
+                        builder_add_cell(builder, *cell);
                 return 0;
         }
 
         builder_use_tasks(builder, reader->samples.tasks.items, reader->samples.tasks.n);
-        VECTOR_FOREACH(row, &reader->samples.rows)
-        builder_add_row(builder, *row, entry->family);
+        VECTOR_FOREACH (row, &reader->samples.rows)
+                builder_add_row(builder, *row, entry->family);
         return 0;
 }
 
@@ -170,7 +170,7 @@ static int merge(Merger *merger, Part model, Parts *made) {
 
         model.since = SECOND_MAX;
         model.until = 0;
-        VECTOR_FOREACH(input, &merger->inputs) {
+        VECTOR_FOREACH (input, &merger->inputs) {
                 model.since = MIN(model.since, second_floor(input->part.since, model.resolution));
                 model.until = MAX(model.until, second_ceil(input->part.until, model.resolution));
         }
@@ -178,9 +178,9 @@ static int merge(Merger *merger, Part model, Parts *made) {
         builder_init(&builder, merger->history, model);
         plan_lots(merger, model.layer);
         for (uint32_t lot = 0; lot < merger->families.n; lot++) {
-                VECTOR_FOREACH(input, &merger->inputs)
-                if ((r = pour_input(&builder, input, lot)) < 0)
-                        return r;
+                VECTOR_FOREACH (input, &merger->inputs)
+                        if ((r = pour_input(&builder, input, lot)) < 0)
+                                return r;
                 if ((r = builder_write_lot(&builder, merger->families.items[lot])) < 0 ||
                     (r = history_pause(merger->history)) < 0)
                         return r;
@@ -235,9 +235,9 @@ static int swap_parts(History *history, const Part *old, size_t n_old, const Par
         FOREACH_ARRAY (part, old, n_old)
                 if ((r = part_remove(&history->database, part)) < 0)
                         return r;
-        VECTOR_FOREACH(part, made)
-        if ((r = part_add(&history->database, part)) < 0)
-                return r;
+        VECTOR_FOREACH (part, made)
+                if ((r = part_add(&history->database, part)) < 0)
+                        return r;
         return database_commit(&history->database);
 }
 
@@ -257,9 +257,9 @@ int history_roll_up(History *history, Second hour) {
             (r = parts_list(&history->database, hour, hour + SECONDS_PER_HOUR, &all)) < 0)
                 return r;
 
-        VECTOR_FOREACH(part, &all)
-        if (part->batch == 0)
-                vector_push(&fresh, *part);
+        VECTOR_FOREACH (part, &all)
+                if (part->batch == 0)
+                        vector_push(&fresh, *part);
         if (fresh.n > 0)
                 qsort(fresh.items, fresh.n, sizeof(Part), part_compare);
 

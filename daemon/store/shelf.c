@@ -11,8 +11,8 @@ STATUS_GAUGE(store, waiting_bytes, "Memory of recent samples that wait to be wri
 #define CLOSED_BUDGETS 4
 
 void head_views_clear(HeadViews *views) {
-        VECTOR_FOREACH(view, views)
-        head_view_clear(view);
+        VECTOR_FOREACH (view, views)
+                head_view_clear(view);
         vector_clear(views);
 }
 
@@ -55,8 +55,8 @@ void shelf_configure(Shelf *shelf, const Config *config) {
 }
 
 void shelf_copy_heads(Shelf *shelf, HeadViews *ret) {
-        VECTOR_FOREACH(view, &shelf->heads)
-        vector_push(ret, (HeadView){ head_ref(view->head), view->size });
+        VECTOR_FOREACH (view, &shelf->heads)
+                vector_push(ret, (HeadView){ head_ref(view->head), view->size });
 }
 
 void shelf_wake_writer(Shelf *shelf) {
@@ -67,9 +67,9 @@ void shelf_wake_writer(Shelf *shelf) {
 Second shelf_oldest(Shelf *shelf) {
         Second oldest = shelf->oldest_on_disk;
 
-        VECTOR_FOREACH(view, &shelf->heads)
-        if (view->size.until > 0 && (oldest == 0 || view->size.since < oldest))
-                oldest = view->size.since;
+        VECTOR_FOREACH (view, &shelf->heads)
+                if (view->size.until > 0 && (oldest == 0 || view->size.since < oldest))
+                        oldest = view->size.since;
         return oldest;
 }
 
@@ -85,13 +85,13 @@ void shelf_replace_head(Shelf *shelf, const Head *head, HeadView *with) {
         g_auto(HeadView) unwanted = with ? *with : (HeadView){};
 
         SHELF_LOCK(shelf);
-        VECTOR_FOREACH(view, &shelf->heads)
-        if (view->head == head) {
-                unwanted = with ? *view : take_head(shelf, view);
-                if (with)
-                        *view = *with;
-                break;
-        }
+        VECTOR_FOREACH (view, &shelf->heads)
+                if (view->head == head) {
+                        unwanted = with ? *view : take_head(shelf, view);
+                        if (with)
+                                *view = *with;
+                        break;
+                }
 }
 
 void shelf_trim(Shelf *shelf) {

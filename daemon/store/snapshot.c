@@ -12,8 +12,8 @@ static void copy_memory(Snapshot *snapshot) {
 
         SHELF_LOCK(shelf);
         shelf_copy_heads(shelf, &snapshot->heads);
-        VECTOR_FOREACH(cell, &shelf->open_cells)
-        vector_push(&snapshot->open_cells, *cell);
+        VECTOR_FOREACH (cell, &shelf->open_cells)
+                vector_push(&snapshot->open_cells, *cell);
 }
 
 static bool has_rotated(Snapshot *snapshot) {

@@ -64,11 +64,11 @@ static void publish(Store *store, bool checkpoint) {
         Cell cell;
 
         store->open_cells.n = 0;
-        VECTOR_FOREACH(sampled, &store->events)
-        if (checkpoint)
-                flush_coverage(store, sampled);
-        else if (coverage_cell(store, sampled, &cell))
-                vector_push(&store->open_cells, cell);
+        VECTOR_FOREACH (sampled, &store->events)
+                if (checkpoint)
+                        flush_coverage(store, sampled);
+                else if (coverage_cell(store, sampled, &cell))
+                        vector_push(&store->open_cells, cell);
         status_set(&store_recent_bytes, intake_bytes(&store->intake));
 
         SHELF_LOCK(shelf);
@@ -152,9 +152,9 @@ void store_reload(Store *store, const Config *config) {
 }
 
 unsigned store_add_event(Store *store, const char *name, const char *unit) {
-        VECTOR_FOREACH(sampled, &store->events)
-        if (g_str_equal(sampled->event.name, name))
-                return sampled - store->events.items;
+        VECTOR_FOREACH (sampled, &store->events)
+                if (g_str_equal(sampled->event.name, name))
+                        return sampled - store->events.items;
 
         Event event = { g_strdup(name), g_strdup(unit) };
         vector_push(&store->events, (SampledEvent){ event });

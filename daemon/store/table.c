@@ -38,20 +38,20 @@ void ranking_sort(Ranking *ranking) {
         g_auto(Ranking) spare = {};
         uint64_t varying = 0;
 
-        VECTOR_FOREACH(item, ranking)
-        varying |= item->key ^ ranking->items[0].key;
+        VECTOR_FOREACH (item, ranking)
+                varying |= item->key ^ ranking->items[0].key;
 
         while (varying != 0) {
                 unsigned shift = __builtin_ctzll(varying);
                 size_t starts[257] = {};
 
                 vector_resize(&spare, ranking->n);
-                VECTOR_FOREACH(item, ranking)
-                starts[(uint8_t) (item->key >> shift) + 1]++;
+                VECTOR_FOREACH (item, ranking)
+                        starts[(uint8_t) (item->key >> shift) + 1]++;
                 for (size_t i = 1; i < 256; i++)
                         starts[i] += starts[i - 1];
-                VECTOR_FOREACH(item, ranking)
-                spare.items[starts[(uint8_t) (item->key >> shift)]++] = *item;
+                VECTOR_FOREACH (item, ranking)
+                        spare.items[starts[(uint8_t) (item->key >> shift)]++] = *item;
 
                 Ranking sorted = spare;
                 spare = *ranking;

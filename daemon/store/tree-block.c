@@ -39,7 +39,7 @@ static void encode_locations(Encoder *encoder, const Tree *tree, Numbers *ret_nu
         ranking_sort(&order);
 
         vector_resize(ret_numbers, order.n);
-        VECTOR_FOREACH(item, &order) {
+        VECTOR_FOREACH (item, &order) {
                 ret_numbers->items[item->index] = sorted.n;
                 vector_push(&sorted, tree->locations[item->index]);
         }
@@ -67,7 +67,7 @@ static void encode_calls(Encoder *encoder, const Tree *tree, const uint32_t *num
         ranking_sort(&order);
 
         vector_zero(&lengths, tree->n_locations + 1);
-        VECTOR_FOREACH(item, &order) {
+        VECTOR_FOREACH (item, &order) {
                 Call *call = &calls.items[item->index];
 
                 call->place = lengths.items[call->caller]++;

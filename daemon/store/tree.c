@@ -4,8 +4,8 @@
 #define CUT (1u << 31)
 
 void node_map_start(NodeMap *map, const Tree *tree, uint32_t root_value) {
-        VECTOR_FOREACH(node, &map->known)
-        map->values.items[*node] = 0;
+        VECTOR_FOREACH (node, &map->known)
+                map->values.items[*node] = 0;
         map->known.n = 0;
         map->nodes = tree->nodes;
         vector_extend(&map->values, tree->n_nodes)[0] = root_value + 1;

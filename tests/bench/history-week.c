@@ -44,14 +44,14 @@ static int copy_moved(Copier *copier, const Part *from, Part *to, const Entry *e
         if (from->layer < LAYER_DETAIL) {
                 if ((r = part_read_cells(reader, from, entry)) < 0)
                         return r;
-                VECTOR_FOREACH(cell, &reader->cells)
-                cell->time -= back;
+                VECTOR_FOREACH (cell, &reader->cells)
+                        cell->time -= back;
                 bytes = cell_block_encode(&copier->encoder, reader->cells.items, reader->cells.n);
         } else {
                 if ((r = part_read_samples(reader, from, entry)) < 0)
                         return r;
-                VECTOR_FOREACH(row, &reader->samples.rows)
-                row->time -= back;
+                VECTOR_FOREACH (row, &reader->samples.rows)
+                        row->time -= back;
                 bytes = sample_block_encode(&copier->encoder, &reader->samples);
         }
         return part_add_block(&copier->database, to, entry->block, bytes);
@@ -66,7 +66,7 @@ static int copy_part(Copier *copier, const Part *from, uint32_t batch, Second ba
         uint32_t tree = 0;
 
         int r = part_read_directory(&copier->reader, from, &entries);
-        VECTOR_FOREACH(entry, &entries) {
+        VECTOR_FOREACH (entry, &entries) {
                 if (r >= 0 && entry->tree != tree)
                         r = copy_unchanged(copier, from, &to, tree = entry->tree);
                 if (r >= 0)
@@ -82,8 +82,8 @@ static void print_sizes(const Parts *parts, int64_t used, double n_samples, uint
                                                         "totals",   "labels",   "stacks" };
         uint64_t bytes[LAYER_COUNT] = {};
 
-        VECTOR_FOREACH(part, parts)
-        bytes[part->layer] += part->bytes;
+        VECTOR_FOREACH (part, parts)
+                bytes[part->layer] += part->bytes;
         for (Layer layer = 0; layer < LAYER_COUNT; layer++)
                 printf("hour_%s_bytes %" PRIu64 "\n", names[layer], bytes[layer]);
         printf("bytes_a_sample %.2f\n", (double) used / n_samples);
@@ -104,8 +104,8 @@ static int copy_hours(Copier *copier, const Config *config, Second hour, double 
 
         /* Detail that could never fit is not written, only to be dropped. */
         uint64_t rest = 0;
-        VECTOR_FOREACH(part, &parts)
-        rest += part->layer == LAYER_DETAIL ? 0 : part->bytes * HOURS;
+        VECTOR_FOREACH (part, &parts)
+                rest += part->layer == LAYER_DETAIL ? 0 : part->bytes * HOURS;
         uint64_t detailed_hours =
                 MAX(config->max_size - MIN(rest, config->max_size), config->max_size / 4) / detail + 1;
 
@@ -113,9 +113,9 @@ static int copy_hours(Copier *copier, const Config *config, Second hour, double 
                 uint32_t batch = copier->next_part;
 
                 r = database_begin(&copier->database);
-                VECTOR_FOREACH(part, &parts)
-                if (r >= 0 && (part->layer != LAYER_DETAIL || back <= detailed_hours))
-                        r = copy_part(copier, part, batch, back * SECONDS_PER_HOUR);
+                VECTOR_FOREACH (part, &parts)
+                        if (r >= 0 && (part->layer != LAYER_DETAIL || back <= detailed_hours))
+                                r = copy_part(copier, part, batch, back * SECONDS_PER_HOUR);
                 if (r >= 0)
                         r = database_commit(&copier->database);
         }

@@ -185,14 +185,14 @@ static GHashTable *group_raw(World *world, const Question *question, const Exten
         GHashTable *groups =
                 g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify) g_ptr_array_unref);
 
-        FOREACH_RAW(raw, world)
-        if (selects(question, extent, raw)) {
-                g_autofree char *key = raw_key(question, raw);
+        FOREACH_RAW (raw, world)
+                if (selects(question, extent, raw)) {
+                        g_autofree char *key = raw_key(question, raw);
 
-                if (!g_hash_table_contains(groups, key))
-                        g_hash_table_insert(groups, g_strdup(key), g_ptr_array_new());
-                g_ptr_array_add(g_hash_table_lookup(groups, key), raw);
-        }
+                        if (!g_hash_table_contains(groups, key))
+                                g_hash_table_insert(groups, g_strdup(key), g_ptr_array_new());
+                        g_ptr_array_add(g_hash_table_lookup(groups, key), raw);
+                }
         return groups;
 }
 
@@ -303,16 +303,17 @@ static void check_stacks(World *world, const Question *question) {
                                     GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(balance, stack)) +
                                                      g_ascii_strtoull(line, NULL, 10)));
         }
-        FOREACH_RAW(raw, world)
-        if (selects(question, &groups->extent, raw)) {
-                size_t left = GPOINTER_TO_SIZE(g_hash_table_lookup(balance, raw->stack));
+        FOREACH_RAW (raw, world)
+                if (selects(question, &groups->extent, raw)) {
+                        size_t left = GPOINTER_TO_SIZE(g_hash_table_lookup(balance, raw->stack));
 
-                check(question, left > 0);
-                if (left == 1)
-                        g_hash_table_remove(balance, raw->stack);
-                else
-                        g_hash_table_insert(balance, (void *) raw->stack, GSIZE_TO_POINTER(left - 1));
-        }
+                        check(question, left > 0);
+                        if (left == 1)
+                                g_hash_table_remove(balance, raw->stack);
+                        else
+                                g_hash_table_insert(balance, (void *) raw->stack,
+                                                    GSIZE_TO_POINTER(left - 1));
+                }
         check(question, g_hash_table_size(balance) == 0);
 }
 
@@ -420,8 +421,8 @@ static void test_size_limit(void **state) {
                 const Extent *extent = &groups->extent;
                 uint64_t n = 0;
 
-                FOREACH_RAW(raw, &world)
-                n += selects(&question, extent, raw);
+                FOREACH_RAW (raw, &world)
+                        n += selects(&question, extent, raw);
                 check_extent(&world, &question, extent, NSEC_PER_HOUR);
                 check(&question,
                       extent->total.samples <= n && (extent->total.samples == n || extent->notice));

@@ -203,8 +203,8 @@ static unsigned decode_as_anything(Span bytes) {
 
         if (sample_block_decode(&reader.decoder, bytes, 1000, &reader.samples) >= 0) {
                 accepted++;
-                VECTOR_FOREACH(row, &reader.samples.rows)
-                assert_true(row->stack < 1000 && row->task < reader.samples.tasks.n);
+                VECTOR_FOREACH (row, &reader.samples.rows)
+                        assert_true(row->stack < 1000 && row->task < reader.samples.tasks.n);
         }
         if (tree_block_decode(&reader.decoder, bytes, &reader.tree) >= 0) {
                 accepted++;
