@@ -138,3 +138,23 @@ uint64_t period_near(double wanted) {
                 period++;
         return period;
 }
+
+/* A hardware counter that interrupts too often is throttled, and then stops counting. */
+uint64_t event_shortest_period(const struct perf_event_attr *attr) {
+        if (!event_is_hardware(attr))
+                return event_is_clock(attr) ? 1000003 : 1;
+        if (attr->type == PERF_TYPE_HARDWARE &&
+            (attr->config == PERF_COUNT_HW_CACHE_MISSES || attr->config == PERF_COUNT_HW_BRANCH_MISSES))
+                return 100003;
+        return 1000003;
+}
+
+uint64_t
+period_adapt(uint64_t period, uint64_t n_hits, nsec_t elapsed, unsigned per_second, uint64_t shortest) {
+        double wanted = (double) n_hits * NSEC_PER_SEC / (double) MAX(elapsed, 1) / per_second;
+
+        /* A change interrupts the CPU, so small ones are not made. */
+        if (wanted > (double) period / 2 && wanted < MAX((double) period * 1.5, 2))
+                return period;
+        return MAX(period_near(wanted), shortest);
+}

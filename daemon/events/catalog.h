@@ -1,6 +1,7 @@
 /* Events by name, and the periods to sample them at. */
 #pragma once
 
+#include "common/clock.h"
 #include "daemon/perf/event.h"
 
 /* The name that perf reports the event under: context-switches for cs. */
@@ -23,3 +24,9 @@ int catalog_explain(int r, const char *name, const struct perf_event_attr *attr,
 
 /* A period of at least wanted that has no small factor, so that it does not lock step with a loop. */
 uint64_t period_near(double wanted);
+
+uint64_t event_shortest_period(const struct perf_event_attr *attr);
+
+/* The period that gives about that many samples a second, after an interval with n_hits. */
+uint64_t
+period_adapt(uint64_t period, uint64_t n_hits, nsec_t elapsed, unsigned per_second, uint64_t shortest);

@@ -1,11 +1,13 @@
 #include "daemon/events/events.h"
 #include "daemon/events/counters/meter.h"
 #include "daemon/events/counters/usage.h"
+#include "daemon/events/sampling/configured.h"
 #include "daemon/status/status.h"
 
 struct Events {
         EventsHost host;
         Usage *usage;
+        SampledEvents *sampled;
 
         char *counter_settings;
         CounterPlan *plan;
@@ -18,6 +20,7 @@ Events *events_new(const EventsHost *host) {
 
         *events = (Events){ *host };
         events->usage = usage_new(&events->host);
+        events->sampled = sampled_events_new(&events->host);
         return events;
 }
 
@@ -59,16 +62,19 @@ static void configure_counters(Events *events, const Config *config) {
 
 void events_configure(Events *events, const Config *config) {
         configure_counters(events, config);
+        sampled_events_configure(events->sampled, config->sampled_events);
 }
 
 void events_sweep(Events *events, nsec_t now) {
         store_counters(events, now);
         usage_sweep(events->usage, now);
+        sampled_events_sweep(events->sampled);
 }
 
 void events_stop(Events *events) {
         close_counters(events);
         usage_stop(events->usage);
+        g_clear_pointer(&events->sampled, sampled_events_free);
 }
 
 void events_free(Events *events) {

@@ -8,5 +8,8 @@ libevents = static_library('events',
         'counters/usage.c',
         'events.c',
         'host.c',
+        'sampling/configured.c',
+        'sampling/sampling.c',
+        'sampling/tap.c',
         dependencies : [config, libsystemd, pipeline, status])
 events = declare_dependency(link_with : libevents, dependencies : [config, libsystemd, pipeline])

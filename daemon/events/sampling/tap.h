@@ -1,0 +1,26 @@
+/* One event, open on every CPU and ready to be sampled with stacks. Opening or closing a probe can block, so
+ * any thread may do either. */
+#pragma once
+
+#include "daemon/perf/event.h"
+
+typedef struct TapSpec {
+        const char *name;            /* completes "Cannot open" */
+        struct perf_event_attr attr; /* only what selects the event */
+        const char *cgroup_folder;   /* optional, from hierarchy_perf_folder() */
+        const char *filter;          /* optional, for PERF_EVENT_IOC_SET_FILTER */
+        bool is_probe;               /* and not an event from the catalog */
+        bool kernel_only;            /* no user chain and no stack copy, which ftrace:function refuses */
+} TapSpec;
+
+typedef struct Tap {
+        struct perf_event_attr attr;
+        size_t ring_size;
+        unsigned n_cpus;
+        int fds[]; /* negative where the CPU is offline */
+} Tap;
+
+/* The events are disabled. Returns the kernel's own errno. */
+int tap_open(const TapSpec *spec, Tap **ret, Error *error);
+void tap_free(Tap *tap);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tap, tap_free)
