@@ -80,7 +80,7 @@ typedef struct Groups {
 
 /* By cgroup unless told otherwise. With top = 0 it reads totals alone, and is the way to list label sets. */
 int query_groups(Store *store, const Selection *selection, Groups **ret, Error *error);
-void groups_free(Groups *groups);
+void groups_free(Groups *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Groups, groups_free)
 
 /* ---- call trees */
@@ -113,7 +113,7 @@ typedef struct Profile {
 /* One tree unless the selection has `by`. Past max_nodes (0: as many as the budget allows) the rarest nodes
  * count as their callers' self. Roots are always kept. */
 int query_profile(Store *store, const Selection *selection, size_t max_nodes, Profile **ret, Error *error);
-void profile_free(Profile *profile);
+void profile_free(Profile *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 
 /* ---- series */
@@ -142,7 +142,7 @@ typedef struct Series {
 
 /* By cgroup unless told otherwise; an empty `by` gives one line. A step of 0 picks one. */
 int query_series(Store *store, const Selection *selection, nsec_t step, Series **ret, Error *error);
-void series_free(Series *series);
+void series_free(Series *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Series, series_free)
 
 /* ---- diff */
@@ -190,7 +190,7 @@ int query_diff(Store *store,
                size_t max_nodes,
                Diff **ret,
                Error *error);
-void diff_free(Diff *diff);
+void diff_free(Diff *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Diff, diff_free)
 
 /* ---- counters */
@@ -213,7 +213,7 @@ typedef struct Counters {
 
 /* By cpu (the default), or by labels of the cgroup. An event other than "cpu" picks one counter. */
 int query_counters(Store *store, const Selection *selection, Counters **ret, Error *error);
-void counters_free(Counters *counters);
+void counters_free(Counters *result);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Counters, counters_free)
 
 /* ---- what there is to ask about; string lists are sorted, and for g_strfreev() */

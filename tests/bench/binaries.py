@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""perfd's memory and losses under one huge binary with DWARF, and under ten thousand small ones. Run it as root."""
+"""Memory and losses under one huge binary with DWARF, and under ten thousand small ones. Run it as root."""
 
 import subprocess
 import sys
@@ -64,14 +64,10 @@ def one_huge_binary(folder: Path) -> None:
         )
         seconds = daemon.samples(cgroup=box.cgroup)["cpu_seconds"]
         print(f"a binary of {program.stat().st_size / 1e6:.0f} MB, run for 20 s at 49 Hz")
-        print(
-            f"  lost: {sum(daemon.status()['lost'].values())}; {seconds:.2f} s sampled of {box.cpu_seconds():.2f} s used"
-        )
+        lost = sum(daemon.status()["lost"].values())
+        print(f"  lost: {lost}; {seconds:.2f} s sampled of {box.cpu_seconds():.2f} s used")
         print(f"  complete: {complete / total:.1%}; with the innermost line: {with_lines / total:.1%}")
-        print(
-            f"  memory: {before:.1f} MB before, {peak:.1f} at the peak, {megabytes(meter):.1f} after it has gone",
-            flush=True,
-        )
+        print(f"  memory: {before:.1f} MB before, {peak:.1f} at the peak, {megabytes(meter):.1f} afterwards")
 
 
 def many_small_binaries(folder: Path) -> None:

@@ -44,14 +44,14 @@ def memory_bytes(pid: int) -> int:
     return total
 
 
-def measure_perf(cgroup: str, seconds: int) -> dict[str, Cost]:
+def measure_perf(cgroup: str, seconds: int, with_inlines: bool) -> dict[str, Cost]:
     costs = {}
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Container(namespaces=()) as meter:
         data, text = Path(folder, "perf.data"), Path(folder, "script")
         meter.run(*perf_script.record_command(data, cgroup, seconds))
         recording = meter.cpu_seconds()
 
-        for options in ([], ["--no-inline"]):
+        for options in (("--no-inline",), ())[: 1 + with_inlines]:
             before = meter.cpu_seconds()
             perf_script.run_script(meter.command(*perf_script.script_command(data, options)), text)
             stacks = list(perf_script.read_stacks(text))
@@ -100,12 +100,15 @@ def main() -> None:
         "--steady", type=int, default=60, help="seconds at 49 Hz after the first minute; 0 skips"
     )
     parser.add_argument("--no-bpf", action="store_true", help="use the kernel's plain stack copy")
+    parser.add_argument(
+        "--perf-inlines", action="store_true", help="also time plain perf script, which takes minutes"
+    )
     arguments = parser.parse_args()
     config = "[sampling]\nbpf = no\n" if arguments.no_bpf else ""
 
     with mixed_load(seconds_at_most=3600) as cgroup:
         time.sleep(2)
-        costs = measure_perf(cgroup, arguments.seconds)
+        costs = measure_perf(cgroup, arguments.seconds, arguments.perf_inlines)
         perfd, lost = measure_perfd(cgroup, arguments.seconds, config)
 
         print(f"{'at 999 Hz':40}{'samples':>9}{'µs a sample':>13}{'perfd is':>10}{'complete':>10}")

@@ -37,7 +37,8 @@ static int time_compare(const void *a, const void *b) {
 
 static void print_median(const char *name, const char *kind, nsec_t *times) {
         qsort(times, REPEATS, sizeof(nsec_t), time_compare);
-        printf("%s_%s_ms %.1f\n", name, kind, (double) times[REPEATS / 2] / NSEC_PER_MSEC);
+        nsec_t median = times[REPEATS / 2];
+        printf("%s_%s_ms %.1f\n", name, kind, (double) median / NSEC_PER_MSEC);
 }
 
 static int time_queries(Store *store, nsec_t now, Error *error) {

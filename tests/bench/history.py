@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """A generated week of a half-busy 64-CPU host: its size, and how long queries take. Run it as root.
 
-history-week.c says how the week is made. Queries are timed in the store, with the last minutes in memory, and
-then through a real perfd, which samples two busy loops at 999 Hz meanwhile.
+history-week.c says how the week is made. Queries are timed in the store, with the last minutes in memory,
+and then through a real perfd, which samples two busy loops at 999 Hz meanwhile.
 """
 
 import argparse
@@ -26,7 +26,7 @@ Figures = dict[str, float]
 
 HOUR = 3600
 
-QUERIES = {
+QUERIES: dict[str, tuple[str, int, dict[str, object]]] = {
     "web_hour": ("/profile", HOUR, {"container": "web-0", "max_nodes": 16384}),
     "build_hour": ("/profile", HOUR, {"container": "build-0", "max_nodes": 16384}),
     "flame_day": ("/profile", 24 * HOUR, {"max_nodes": 16384}),
@@ -79,7 +79,7 @@ def measure_daemon(daemon: Daemon, now: int) -> Figures:
     started = time.monotonic()
     daemon.start(wait=False)
     while not answers():
-        assert daemon.process.poll() is None, daemon.log
+        assert daemon.process and daemon.process.poll() is None, daemon.log
         time.sleep(0.005)
     figures = {"start_ms": (time.monotonic() - started) * 1000}
 

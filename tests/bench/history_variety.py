@@ -55,9 +55,7 @@ def main() -> None:
     generated = parse_folded(
         subprocess.check_output([built("tests/generator/bench-history"), "stacks"], text=True)
     )
-    print(
-        f"| in {arguments.samples} samples | mean depth | stacks | nodes | functions | bytes of the tree in xz |"
-    )
+    print(f"| in {arguments.samples} samples | mean depth | stacks | nodes | functions | tree bytes in xz |")
     print("|---|---|---|---|---|---|")
     for kind, program in STANDS_FOR.items():
         own = [stack for stack in generated if stack.comm == kind]

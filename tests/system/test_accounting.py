@@ -83,7 +83,8 @@ def test_cgroups_can_be_included_and_excluded(start_daemon, container, workload)
     left_out = container(cgroup=f"{top.cgroup}/out")
     back_in = container(cgroup=f"{top.cgroup}/out/in")
     lookalike = container(cgroup=f"{top.cgroup}/outer")
-    config = f"[sampling]\ninclude_cgroups = {top.cgroup} {back_in.cgroup}\nexclude_cgroups = {left_out.cgroup}/\n"
+    config = f"[sampling]\ninclude_cgroups = {top.cgroup} {back_in.cgroup}\n"
+    config += f"exclude_cgroups = {left_out.cgroup}/\n"
     daemon = start_daemon(config, frequency=499)
 
     for box in (left_out, container(), top, back_in, lookalike):

@@ -76,7 +76,9 @@ def test_says_what_is_missing(engines, missing, cause, spawn):
     flags.remove(missing)
     spawn(SPIN)
     with perfd_in(engines["podman"], flags) as client:
-        wait_for(lambda: cause in client.get("/status").text, f"/status to name the {cause}", timeout=10)
+        # Without these flags perfd cannot tell who is calling from the host.
+        headers = {"Authorization": f"Bearer {Path('/var/lib/perfd/token').read_text().strip()}"}
+        wait_for(lambda: cause in client.get("/status", headers=headers).text, f"/status to name {cause}")
 
 
 def test_daemonset_settings(engines, spawn, tmp_path):

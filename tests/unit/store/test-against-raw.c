@@ -266,9 +266,9 @@ static void check_groups(World *world, const Question *question, bool with_tops)
 }
 
 static void check_series(World *world, const Question *question) {
-        g_autofree char *text = g_strdup(question->text);
-        memcpy(strstr(text, "limit=100000"), "limit=000020", strlen("limit=000020"));
-        g_autoptr(Series) series = fixture_series(world->fixture, text, 3 + pick(world, 600));
+        g_autoptr(GString) text = g_string_new(question->text);
+        assert_int_equal(g_string_replace(text, "limit=100000", "limit=20", 1), 1);
+        g_autoptr(Series) series = fixture_series(world->fixture, text->str, 3 + pick(world, 600));
         g_autoptr(GHashTable) expected = group_raw(world, question, &series->extent);
 
         check(question, series->n_lines + series->n_other == g_hash_table_size(expected));
