@@ -158,8 +158,12 @@ static int config_read_file(Config *config, const char *path, Error *error) {
         if (r < 0)
                 return r;
 
+        /* No-break spaces come with settings that are copied from a web page. */
+        g_autoptr(GString) plain = g_string_new(text);
+        g_string_replace(plain, "\u00a0", " ", 0);
+
         g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-        g_auto(GStrv) lines = g_regex_split_simple("\r\n?|\n", text, 0, 0);
+        g_auto(GStrv) lines = g_regex_split_simple("\r\n?|\n", plain->str, 0, 0);
         Source source = { .config = config, .seen = seen, .lines = lines };
 
         ini_allow_multiline = false; /* An indented key is still a key. */

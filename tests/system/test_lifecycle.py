@@ -78,7 +78,7 @@ def test_a_bad_config_line_is_named(tmp_path, content, message):
 
 
 def test_a_config_as_people_save_it(start_daemon):
-    daemon = start_daemon('\ufeff[ Sampling ]\r\n\r\n   FREQUENCY="77"  # mine\r\n\tBPF = Off\r\n')
+    daemon = start_daemon('\ufeff[ Sampling ]\r\n\r\n   FREQUENCY="77"  # mine\r\n\tBPF =\u00a0Off\r\n')
     status = daemon.status()
     assert status["frequency"] == 77 and not status["features"]["deep_stacks"]["enabled"]
 
