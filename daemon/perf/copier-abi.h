@@ -6,6 +6,8 @@
 #define COPY_BLOCK_SIZE 4096UL
 #define COPY_BLOCKS_MAX 128
 #define COPY_BLOCKS_BLIND 8 /* where the top of the stack cannot be found */
+/* Below sp, where x86-64 code may keep what its unwind rules refer to. OpenSSL's SHA-512 does. */
+#define COPY_RED_ZONE 128
 
 typedef struct CopierSettings {
         __u64 period;
@@ -18,6 +20,6 @@ typedef struct StackCopy {
         __u64 cgroup_id;
         __u64 started;
         __u32 cpu, uid, nspid;
-        __u32 size; /* of bytes, which start at the block that holds sp */
+        __u32 size; /* of bytes, which start at the block that holds the red zone's lowest byte */
         __u8 bytes[];
 } StackCopy;

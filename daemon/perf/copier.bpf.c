@@ -12,7 +12,7 @@
 #include "arch-bpf.h"
 #include "daemon/perf/copier-abi.h"
 
-#define COPY_SIZE_MAX ((COPY_BLOCKS_MAX - 1) * COPY_BLOCK_SIZE)
+#define COPY_SIZE_MAX ((COPY_BLOCKS_MAX - 1) * COPY_BLOCK_SIZE - COPY_RED_ZONE)
 #define PF_KTHREAD 0x00200000
 
 /* The few kernel fields that are read. libbpf finds their offsets in the running kernel's BTF. */
@@ -118,7 +118,7 @@ static __always_inline int submit(const StackCopy *header, __u64 n_blocks, const
 
         /* Block by block, since a large local array leaves pages that were never touched. Those read as
          * zeroes. */
-        __u64 start = header->sp & ~(COPY_BLOCK_SIZE - 1);
+        __u64 start = (header->sp - COPY_RED_ZONE) & ~(COPY_BLOCK_SIZE - 1);
         for (__u64 i = 0; i < room && i < n_blocks; i++)
                 bpf_probe_read_user(copy->bytes + i * COPY_BLOCK_SIZE, COPY_BLOCK_SIZE,
                                     (void *) (start + i * COPY_BLOCK_SIZE));
@@ -172,8 +172,9 @@ int perfd_copy(const struct bpf_raw_tracepoint_args *context) {
 
                 header.sp = ARCH_STACK_POINTER(regs);
                 __u64 top = stack_top(task, regs, header.sp);
-                n_blocks = top > 0 ? top / COPY_BLOCK_SIZE - header.sp / COPY_BLOCK_SIZE + 1 :
-                                     COPY_BLOCKS_BLIND;
+                n_blocks =
+                        top > 0 ? top / COPY_BLOCK_SIZE - (header.sp - COPY_RED_ZONE) / COPY_BLOCK_SIZE + 1 :
+                                  COPY_BLOCKS_BLIND;
         }
 
         /* The kernel writes the sample itself, so a full ring here costs only the stack. */

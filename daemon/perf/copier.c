@@ -114,8 +114,9 @@ void copier_complete(Copier *copier, Record *record) {
                 return;
         }
 
-        size_t below = copy->sp % COPY_BLOCK_SIZE;
-        sample->stack = (StackView){ copy->sp, copy->bytes + below, copy->size - below };
+        uint64_t lowest = copy->sp - COPY_RED_ZONE;
+        size_t below = lowest % COPY_BLOCK_SIZE;
+        sample->stack = (StackView){ lowest, copy->bytes + below, copy->size - below };
 }
 
 void copier_end(Copier *copier, nsec_t until) {

@@ -8,6 +8,7 @@ from harness.processes import PATIENCE
 MILLISECONDS = int(70 * PATIENCE)
 ENOUGH = 5
 SCENES = ("chain", "thread", "signal", "noreturn", "vdso", "library")
+ASSEMBLY_SCENES = ("bare", "aligned", "careless", "unknowable", "looping")
 CHAIN = ("outer", "middle", "leaf")
 
 
@@ -15,17 +16,26 @@ def program(name):
     return workload(f"matrix/{name}")
 
 
-def play(daemon, path, *scenes, milliseconds=MILLISECONDS, last="finale"):
-    """The stacks of the whole run, with only their user frames."""
+def play_all(daemon, paths, *scenes, milliseconds=MILLISECONDS, last="finale"):
+    """For each program, the stacks of its whole run, with only their user frames. They run at once."""
     with Spawner() as spawn:
-        process = spawn(path, milliseconds, *scenes, stdout=subprocess.PIPE)
-        process.stdout.read()
-        assert process.poll() is None
-        if last:
+        processes = [spawn(path, milliseconds, *scenes, stdout=subprocess.PIPE) for path in paths]
+        for process in processes:
+            process.stdout.read()
+            assert process.poll() is None
+        for process in processes if last else ():
             daemon.wait_for_stacks(1, last, pid=process.pid)
-        return settled(
-            daemon, cpu_seconds(process.pid) * daemon.frequency * (0.3 if last else 0.8), pid=process.pid
-        )
+        rate = daemon.frequency * (0.3 if last else 0.8)
+        return [settled(daemon, cpu_seconds(process.pid) * rate, pid=process.pid) for process in processes]
+
+
+def play(daemon, path, *scenes, **options):
+    return play_all(daemon, [path], *scenes, **options)[0]
+
+
+def play_variants(daemon, variants, *scenes, **options):
+    paths = [program(f"scenes-{variant}") for variant in variants]
+    return dict(zip(variants, play_all(daemon, paths, *scenes, **options)))
 
 
 def settled(daemon, at_least, **selection):
@@ -96,6 +106,7 @@ def assert_stubs(stacks, *names):
 def assert_assembly(stacks):
     assert_reaches(stacks, "main", "play_bare", "asm_bare")
     assert_reaches(stacks, "main", "play_aligned", "asm_aligned")
+    assert_reaches(stacks, "main", "play_careless", "asm_careless")
     # Following the frame pointer would give main, and pass over the scene's own function.
     for name in ("asm_unknowable", "asm_looping"):
         assert {stack.frames for stack in holding(stacks, name)} == {("[truncated]", name, "leaf")}

@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("binaries")
 
 from binaries import (
+    ASSEMBLY_SCENES,
     CHAIN,
     SCENES,
     assert_assembly,
@@ -19,13 +20,17 @@ from binaries import (
     assert_threads_start_whole,
     holding,
     play,
+    play_all,
+    play_variants,
     program,
-    settled,
 )
 from harness import count
 
 DYNAMIC = "gcc no-pie ibt gold mold clang clang-lld clang-lld-no-pie musl i386".split()
 VARIANTS = DYNAMIC + "static static-pie no-tables debug-frame musl-static i386-static".split()
+STRIPPED = "gcc no-pie clang-lld mold no-tables musl-static i386".split()
+WITH_STUBS = DYNAMIC + ["static"]
+CLONING = "gcc static musl musl-static".split()
 
 
 @pytest.fixture(scope="module")
@@ -53,17 +58,25 @@ def name_by_elfutils(path, frame):
             return run("eu-addr2line", "-Se", path, hex(address + offset - start)).splitlines()[0]
 
 
+@pytest.fixture(scope="module")
+def played(daemon):
+    return play_variants(daemon, VARIANTS, *SCENES)
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_call_chains(daemon, variant):
-    assert_scenes(play(daemon, program(f"scenes-{variant}"), *SCENES))
+def test_call_chains(played, variant):
+    assert_scenes(played[variant])
 
 
-@pytest.mark.parametrize(
-    "variant", ["gcc", "no-pie", "clang-lld", "mold", "no-tables", "musl-static", "i386"]
-)
-def test_stripped_frames_are_at_their_functions_starts(daemon, variant, tmp_path):
-    path = program(f"scenes-{variant}")
-    stacks = play(daemon, stripped_copy(path, tmp_path), *SCENES, last=None)
+@pytest.fixture(scope="module")
+def played_stripped(daemon, tmp_path_factory):
+    paths = [stripped_copy(program(f"scenes-{name}"), tmp_path_factory.mktemp(name)) for name in STRIPPED]
+    return dict(zip(STRIPPED, play_all(daemon, paths, *SCENES, last=None)))
+
+
+@pytest.mark.parametrize("variant", STRIPPED)
+def test_stripped_frames_are_at_their_functions_starts(played_stripped, variant):
+    path, stacks = program(f"scenes-{variant}"), played_stripped[variant]
     names = {frame: name_by_elfutils(path, frame) for frame in {f for stack in stacks for f in stack.frames}}
     assert "leaf" not in names
     assert_scenes([stack._replace(frames=tuple(names[f] for f in stack.frames)) for stack in stacks])
@@ -105,22 +118,29 @@ def test_a_file_without_section_headers(daemon, tmp_path):
     assert names[0] == "_start" and names[-5:] == ["main", "play_chain", *CHAIN]
 
 
-@pytest.mark.parametrize("variant", DYNAMIC + ["static"])
-def test_plt_stubs(daemon, variant):
-    stacks = play(daemon, program(f"scenes-{variant}"), "plt", milliseconds=250)
+@pytest.fixture(scope="module")
+def played_stubs(daemon):
+    return play_variants(daemon, WITH_STUBS, "plt", milliseconds=250)
+
+
+@pytest.mark.parametrize("variant", WITH_STUBS)
+def test_plt_stubs(played_stubs, variant):
     # A static program has stubs only for the functions that it picks to suit the CPU.
-    assert_stubs(stacks, "strlen", *["labs"] * (variant != "static"))
+    assert_stubs(played_stubs[variant], "strlen", *["labs"] * (variant != "static"))
 
 
 def test_hand_written_assembly(daemon):
-    assert_assembly(play(daemon, program("scenes-extras"), "bare", "aligned", "unknowable", "looping"))
+    assert_assembly(play(daemon, program("scenes-extras"), *ASSEMBLY_SCENES))
 
 
-@pytest.mark.parametrize("variant", ["gcc", "static", "musl", "musl-static"])
-def test_clone_and_vfork(daemon, variant):
-    assert_threads_start_whole(
-        play(daemon, program(f"scenes-{variant}"), "clone", "vfork", milliseconds=300)
-    )
+@pytest.fixture(scope="module")
+def played_cloning(daemon):
+    return play_variants(daemon, CLONING, "clone", "vfork", milliseconds=300)
+
+
+@pytest.mark.parametrize("variant", CLONING)
+def test_clone_and_vfork(played_cloning, variant):
+    assert_threads_start_whole(played_cloning[variant])
 
 
 def test_libraries_that_take_turns_at_one_address(daemon):
@@ -133,10 +153,11 @@ def test_libraries_that_take_turns_at_one_address(daemon):
 @pytest.mark.parametrize("variant", ["gcc", "musl", "i386"])
 def test_the_dynamic_linker_at_start_up(daemon, container, variant):
     box = container(namespaces=())
-    box.run("sh", "-c", 'for i in $(seq 600); do "$0"; done', program(f"scenes-{variant}"))
-    stacks = [stack for stack in settled(daemon, 50, cgroup=box.cgroup) if stack.comm.startswith("scenes")]
-    assert count(stacks) >= 20
-    assert_complete(stacks)
+    box.spawn("sh", "-c", 'while "$0"; do :; done', program(f"scenes-{variant}"))
+    stacks = daemon.wait_for_stacks(150, cgroup=box.cgroup, comm=f"scenes-{variant}")
+    assert sum(stack.count for stack in stacks if stack.user and not stack.truncated) >= 10
+    # The 32-bit vDSO is read out of the process, and these are gone by then.
+    assert_complete([stack for stack in stacks if variant != "i386" or "[vdso]+" not in str(stack)])
 
 
 @pytest.mark.parametrize(

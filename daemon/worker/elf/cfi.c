@@ -192,7 +192,7 @@ void cfi_free(Cfi *cfi) {
         g_free(cfi);
 }
 
-bool cfi_look_up(Cfi *cfi, uint64_t address, Answer *answer) {
+bool cfi_look_up(Cfi *cfi, uint64_t address, Answer *answer, uint64_t *ret_end) {
         Dwarf_CFI_Entry entry;
         CfiProgram program;
         Dwarf_Off next;
@@ -218,5 +218,6 @@ bool cfi_look_up(Cfi *cfi, uint64_t address, Answer *answer) {
 
         cfi_program_run(&program, cfi->abi, address, answer);
         answer->span.function = program.start;
+        *ret_end = program.end;
         return true;
 }

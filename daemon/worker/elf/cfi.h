@@ -14,6 +14,6 @@ Cfi *cfi_new_debug_frame(Elf *elf, const Abi *abi);
 
 /* Both take NULL too. */
 void cfi_free(Cfi *cfi);
-/* Sets the answer's rule and function, and narrows it to where they hold. Where no entry covers the address,
- * it returns false and narrows the answer to that gap. */
-bool cfi_look_up(Cfi *cfi, uint64_t address, Answer *answer);
+/* Sets the answer's rule and function, narrows it to where they hold, and gives the function's end. Where no
+ * entry covers the address, it returns false and narrows the answer to that gap. */
+bool cfi_look_up(Cfi *cfi, uint64_t address, Answer *answer, uint64_t *ret_end);

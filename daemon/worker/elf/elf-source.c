@@ -134,8 +134,8 @@ static char *stub_name(ElfSource *source, const PltStub *stub) {
         return callee ? g_strconcat(callee, "@plt", NULL) : NULL;
 }
 
-static bool look_up_cfi(ElfSource *source, uint64_t address, Answer *answer) {
-        if (cfi_look_up(source->eh_frame, address, answer))
+static bool look_up_cfi(ElfSource *source, uint64_t address, Answer *answer, uint64_t *ret_end) {
+        if (cfi_look_up(source->eh_frame, address, answer, ret_end))
                 return true;
 
         if (!source->sought_debug_frame)
@@ -144,7 +144,7 @@ static bool look_up_cfi(ElfSource *source, uint64_t address, Answer *answer) {
                                               cfi_new_debug_frame(source->debug, source->abi) :
                                               NULL;
         source->sought_debug_frame = true;
-        return cfi_look_up(source->debug_frame, address, answer);
+        return cfi_look_up(source->debug_frame, address, answer, ret_end);
 }
 
 /* Some linkers put constants in the segment of the code. */
@@ -161,13 +161,18 @@ static void narrow_to_section(Elf *elf, uint64_t address, Stretch *stretch) {
                 }
 }
 
-/* The answer has been narrowed to where there are no rules. */
-static void infer_rule(
-        ElfSource *source, const Segment *segment, const PltStub *stub, uint64_t address, Answer *answer) {
+static Text text_of(const ElfSource *source, const Segment *segment) {
         size_t file_size;
         const uint8_t *file = (const uint8_t *) elf_rawfile(source->elf, &file_size);
         uint64_t offset = MIN(segment->offset, file_size);
-        Text text = { source->abi, file + offset, segment->address, MIN(segment->size, file_size - offset) };
+
+        return (Text){ source->abi, file + offset, segment->address,
+                       MIN(segment->size, file_size - offset) };
+}
+
+/* The answer has been narrowed to where there are no rules. */
+static void
+infer_rule(ElfSource *source, const Text *text, const PltStub *stub, uint64_t address, Answer *answer) {
         Stretch stretch = { answer->span.start, answer->span.end };
 
         if (stub)
@@ -176,17 +181,23 @@ static void infer_rule(
                 narrow_to_section(source->elf, address, &stretch);
                 symtab_narrow_stretch(source->symtab, address, &stretch);
         }
-        inference_look_up(source->inference, &text, stretch, address, answer);
+        inference_look_up(source->inference, text, stretch, address, answer);
 }
 
 static void look_up_address(ElfSource *source, const Segment *segment, uint64_t address, Answer *answer) {
         const PltStub *stub = plt_find(source->plt, address);
+        Text text = text_of(source, segment);
+        uint64_t end;
         char *name;
 
         if (stub)
                 answer_narrow(answer, stub->start, stub->end);
-        if (!look_up_cfi(source, address, answer))
-                infer_rule(source, segment, stub, address, answer);
+        if (!look_up_cfi(source, address, answer, &end))
+                infer_rule(source, &text, stub, address, answer);
+        else if (!stub)
+                inference_correct(source->inference, &text,
+                                  (Stretch){ answer->span.function, end, .is_function = true }, address,
+                                  answer);
 
         if (stub) {
                 answer->span.function = stub->start;

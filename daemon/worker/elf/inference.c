@@ -148,3 +148,48 @@ void inference_look_up(
                 answer->span.function = rows[n].function;
         }
 }
+
+static bool has_frame(const Text *text, Stretch function) {
+        Instruction instruction;
+
+        for (uint64_t address = function.start;
+             address < function.end && arch_decode(text, address, &instruction); address += instruction.size)
+                FOREACH_ARRAY (effect, instruction.effects, instruction.n_effects)
+                        if (effect->kind != EFFECT_STORE && effect->operand == text->abi->sp)
+                                return true;
+        return false;
+}
+
+static bool is_doubtful(const Text *text, Stretch function, const Answer *answer) {
+        const Abi *abi = text->abi;
+        const UnwindRule *rule = &answer->span.rule;
+        bool is_pushed = abi->link == abi->pc;
+
+        if (rule->kind != RULE_CALL || rule->n_cfa_steps != 1 || answer->steps[0].base != abi->sp ||
+            function.end - function.start > FUNCTION_SIZE_MAX)
+                return false;
+
+        int64_t size = (int64_t) answer->steps[0].number - (is_pushed ? abi->word_size : 0);
+
+        /* vfork() rightly pops its return address into a register, which is the last step. */
+        if (size < 0)
+                return answer->steps[rule->n_steps - 1].op == RULE_RESTORE_SAVED;
+
+        return size == 0 && rule->n_steps == 1 + is_pushed && rule->return_register == abi->link &&
+               answer->span.start == function.start && answer->span.end == function.end &&
+               has_frame(text, function);
+}
+
+void inference_correct(
+        Inference *inference, const Text *text, Stretch function, uint64_t address, Answer *answer) {
+        if (!is_doubtful(text, function, answer))
+                return;
+
+        /* The rows are cached by the answer's bounds, so those must be the function's. */
+        WireSpan written = answer->span;
+        answer->span.start = function.start;
+        answer->span.end = function.end;
+        inference_look_up(inference, text, function, address, answer);
+        answer_narrow(answer, written.start, written.end);
+        answer->span.function = written.function;
+}

@@ -12,6 +12,11 @@ void inference_free(Inference *inference);
 /* After each batch of look-ups, each of which may trace only so much. */
 void inference_rest(Inference *inference);
 
+/* Hand-written code often has rules that ignore its pushes, or count them the wrong way. If the answer's
+ * rule for this function cannot be right, it is replaced with what the instructions show. */
+void inference_correct(
+        Inference *inference, const Text *text, Stretch function, uint64_t address, Answer *answer);
+
 /* Sets the answer's rule and function, and narrows it. The stretch is all that lies between the known
  * functions on either side of the address. */
 void inference_look_up(

@@ -256,7 +256,8 @@ static Verdict step(Tracer *tracer, Path *path) {
                 return VERDICT_PATH_ENDS;
 
         add_visit(tracer, path, &instruction);
-        if (!frame_state_apply(&path->frame, &instruction) && !tracer->stretch.is_function)
+        if (!frame_state_apply(&path->frame, &instruction) && !tracer->stretch.is_function &&
+            !path->is_outermost)
                 return path->call_end ? VERDICT_NO_RETURN : VERDICT_REFUTED;
         notice_new_thread(tracer, path);
         path->had_frame |= !is_as_at_entry(&path->frame);

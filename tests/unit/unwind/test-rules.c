@@ -49,7 +49,7 @@ static Library library_open(const char *name) {
 
 static bool written_rule(const Library *library, uint64_t address, Answer *ret) {
         ret->span = (WireSpan){ .end = UINT64_MAX };
-        return cfi_look_up(library->cfi, address, ret);
+        return cfi_look_up(library->cfi, address, ret, &(uint64_t){ 0 });
 }
 
 static const RuleStep *step_for(const Answer *answer, unsigned number) {

@@ -47,10 +47,21 @@ function asm_unknowable
         ret
         .size asm_unknowable, . - asm_unknowable
 
+/* Its rules know nothing of its frame. */
+function asm_careless
+        .cfi_startproc
+        stp x19, x30, [sp, #-32]!
+        blr x0
+        ldp x19, x30, [sp], #32
+        ret
+        .cfi_endproc
+        .size asm_careless, . - asm_careless
+
 /* Its rules say that it is its own caller. */
 function asm_looping
         .cfi_startproc
         stp x19, x30, [sp, #-16]!
+        .cfi_register x30, x30
         blr x0
         ldp x19, x30, [sp], #16
         ret

@@ -46,11 +46,24 @@ function asm_unknowable
         ret
         .size asm_unknowable, . - asm_unknowable
 
+/* Its rules know nothing of its frame. */
+function asm_careless
+        .cfi_startproc
+        push %rbx
+        sub $16, %rsp
+        call *%rdi
+        add $16, %rsp
+        pop %rbx
+        ret
+        .cfi_endproc
+        .size asm_careless, . - asm_careless
+
 /* Its rules say that it is its own caller. */
 function asm_looping
         .cfi_startproc
         push %rbx
         .cfi_def_cfa_offset 0
+        .cfi_same_value %rip
         call *%rdi
         pop %rbx
         ret

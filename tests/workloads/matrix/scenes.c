@@ -208,6 +208,7 @@ static KEEP void play_plugins(void) {
 ASSEMBLY_SCENE(bare)
 ASSEMBLY_SCENE(aligned)
 ASSEMBLY_SCENE(unknowable)
+ASSEMBLY_SCENE(careless)
 ASSEMBLY_SCENE(looping)
 #endif
 
@@ -218,10 +219,10 @@ static const struct {
         const char *name;
         void (*play)(void);
 } scenes[] = {
-        SCENE(chain),   SCENE(thread),  SCENE(signal),  SCENE(noreturn),   SCENE(vdso),
-        SCENE(plt),     SCENE(library), SCENE(clone),   SCENE(vfork),
+        SCENE(chain),   SCENE(thread), SCENE(signal),  SCENE(noreturn),   SCENE(vdso),     SCENE(plt),
+        SCENE(library), SCENE(clone),  SCENE(vfork),
 #ifdef WITH_EXTRAS
-        SCENE(plugins), SCENE(bare),    SCENE(aligned), SCENE(unknowable), SCENE(looping),
+        SCENE(plugins), SCENE(bare),   SCENE(aligned), SCENE(unknowable), SCENE(careless), SCENE(looping),
 #endif
 };
 
