@@ -13,6 +13,13 @@ struct thread_struct {
 } __attribute__((preserve_access_index));
 
 #define ARCH_STACK_POINTER(saved) BPF_CORE_READ(saved, sp)
+/* The kernel saves them in DWARF's order. */
+#define ARCH_READ_REGISTERS(saved, input)                                                                   \
+        do {                                                                                                \
+                __u64 *v = (input)->registers;                                                              \
+                bpf_probe_read_kernel(v, sizeof((input)->registers), (saved));                              \
+                (input)->fp = v[29], (input)->sp = v[31], (input)->pc = v[32];                              \
+        } while (0)
 #define ARCH_GOROUTINE(saved) BPF_CORE_READ(saved, regs[28])
 /* As of the last switch of tasks. A thread gets its value from clone(), and keeps it. */
 #define ARCH_THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)

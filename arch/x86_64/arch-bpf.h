@@ -2,7 +2,7 @@
 #pragma once
 
 struct pt_regs {
-        unsigned long sp, r14;
+        unsigned long ax, dx, cx, bx, si, di, bp, sp, r8, r9, r10, r11, r12, r13, r14, r15, ip;
 } __attribute__((preserve_access_index));
 
 struct thread_struct {
@@ -10,5 +10,14 @@ struct thread_struct {
 } __attribute__((preserve_access_index));
 
 #define ARCH_STACK_POINTER(regs) BPF_CORE_READ(regs, sp)
+#define ARCH_READ_REGISTERS(regs, input)                                                                    \
+        do {                                                                                                \
+                const struct pt_regs *r = (regs);                                                           \
+                __u64 *v = (input)->registers;                                                              \
+                v[0] = r->ax, v[1] = r->dx, v[2] = r->cx, v[3] = r->bx, v[4] = r->si, v[5] = r->di;         \
+                v[8] = r->r8, v[9] = r->r9, v[10] = r->r10, v[11] = r->r11;                                 \
+                v[12] = r->r12, v[13] = r->r13, v[14] = r->r14, v[15] = r->r15;                             \
+                (input)->fp = v[6] = r->bp, (input)->sp = v[7] = r->sp, (input)->pc = v[16] = r->ip;        \
+        } while (0)
 #define ARCH_GOROUTINE(regs) BPF_CORE_READ(regs, r14)
 #define ARCH_THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)

@@ -75,6 +75,7 @@ static void drain(Collector *collector, nsec_t until) {
         stream_set_drain(collector->streams, until);
         sampler_end(collector->sampler, until);
         tasks_drained(collector->stages.tasks, until);
+        runtimes_drained(collector->stages.runtimes, until);
         status_heartbeat();
 }
 
@@ -83,6 +84,7 @@ static void sweep(Collector *collector, nsec_t now) {
         events_sweep(collector->events, now);
         tasks_sweep(collector->stages.tasks, now);
         cgroups_sweep(collector->stages.cgroups, now);
+        runtimes_sweep(collector->stages.runtimes, now);
         symbols_sweep(collector->stages.symbols, now);
         collector->swept = now;
 }
@@ -93,7 +95,8 @@ static void turn(Collector *collector, bool must_drain) {
         offload_collect(collector->offload);
 
         nsec_t now = clock_now(CLOCK_MONOTONIC);
-        bool inspected = tasks_await_drain(collector->stages.tasks);
+        bool inspected = tasks_await_drain(collector->stages.tasks) ||
+                         runtimes_await_drain(collector->stages.runtimes);
 
         pipeline_set_time(collector->pipeline, now);
         if (!inspected)
@@ -106,6 +109,7 @@ static void turn(Collector *collector, bool must_drain) {
                 sweep(collector, now);
 
         symbols_flush(collector->stages.symbols);
+        runtimes_flush(collector->stages.runtimes);
         store_publish(collector->stages.store);
         offload_start(collector->offload);
 }
@@ -170,6 +174,7 @@ int collector_new(sd_event *event, const Config *config, Store *store, Collector
         stages->tasks = tasks_new(collector->offload, stages->cgroups);
         stages->kernel = kernel_new(collector->offload);
         stages->symbols = symbols_new(collector->offload);
+        stages->runtimes = runtimes_new(collector->offload, stages->symbols);
         collector->pipeline = pipeline_new(stages);
         collector->events = events_new(&(EventsHost){ event, collector->offload, collector->streams,
                                                       collector->pipeline, stages, on_request, collector });
@@ -203,6 +208,7 @@ int collector_reload(Collector *collector, const Config *config, Error *error) {
                         sampler_free(collector->sampler);
                 }
                 collector->sampler = sampler;
+                runtimes_set_copier(collector->stages.runtimes, sampler_copier(sampler));
         }
 
         cgroups_configure(collector->stages.cgroups, config);
@@ -232,8 +238,10 @@ void collector_free(Collector *collector) {
         sd_event_source_disable_unref(collector->rings_source);
         sd_event_source_disable_unref(collector->offload_source);
 
-        if (collector->sampler)
+        if (collector->sampler) {
                 finish_samples(collector);
+                runtimes_set_copier(stages->runtimes, NULL);
+        }
         g_clear_pointer(&collector->sampler, sampler_free);
         if (collector->events)
                 events_stop(collector->events);
@@ -247,8 +255,11 @@ void collector_free(Collector *collector) {
         }
         g_clear_pointer(&collector->offload, offload_free);
         g_clear_pointer(&collector->events, events_free);
+        if (stages->runtimes)
+                runtimes_stop(stages->runtimes);
         g_clear_pointer(&stages->tasks, tasks_free);
         g_clear_pointer(&stages->symbols, symbols_free);
+        g_clear_pointer(&stages->runtimes, runtimes_free);
         g_clear_pointer(&stages->kernel, kernel_free);
         g_clear_pointer(&stages->cgroups, cgroups_free);
         g_free(collector);

@@ -191,6 +191,10 @@ nsec_t sampler_covered_until(const Sampler *sampler) {
         return sampler->covered_until;
 }
 
+Copier *sampler_copier(const Sampler *sampler) {
+        return sampler->copier;
+}
+
 void sampler_begin(Sampler *sampler) {
         if (sampler->copier)
                 copier_begin(sampler->copier);

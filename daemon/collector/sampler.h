@@ -25,3 +25,6 @@ nsec_t sampler_covered_until(const Sampler *sampler);
 /* Around each drain. */
 void sampler_begin(Sampler *sampler);
 void sampler_end(Sampler *sampler, nsec_t until);
+
+/* NULL where stacks are copied without BPF. */
+Copier *sampler_copier(const Sampler *sampler);

@@ -17,6 +17,7 @@ typedef enum LaneKind {
         LANE_WORKER,
         LANE_DETAIL,
         LANE_DOWNLOADS,
+        LANE_CAPTURE,
 } LaneKind;
 
 #define LANE(kind, number) ((uint64_t) (kind) << 56 ^ (uint64_t) (number))

@@ -1,7 +1,7 @@
 /* What the stack copier's BPF program and its reader agree on. */
 #pragma once
 
-#include <linux/types.h>
+#include "daemon/perf/capture-abi.h"
 
 #define COPY_BLOCK_SIZE 4096UL
 #define COPY_BLOCKS_MAX 128
@@ -15,11 +15,12 @@ typedef struct CopierSettings {
 } CopierSettings;
 
 typedef struct StackCopy {
-        __u64 time;
+        CopyHeader header;
         __u64 sp;
         __u64 cgroup_id;
         __u64 started;
-        __u32 cpu, uid, nspid;
-        __u32 size; /* of bytes, which start at the block that holds the red zone's lowest byte */
+        CaptureKeys keys;
+        __u32 uid, nspid;
+        __u64 size; /* of bytes, which start at the block that holds the red zone's lowest byte */
         __u8 bytes[];
 } StackCopy;

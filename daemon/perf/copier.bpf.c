@@ -17,8 +17,21 @@
 
 /* The few kernel fields that are read. libbpf finds their offsets in the running kernel's BTF. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct super_block {
+        __u32 s_dev;
+};
+struct inode {
+        struct super_block *i_sb;
+        unsigned long i_ino;
+        long long i_size;
+};
+struct file {
+        struct inode *f_inode;
+};
 struct mm_struct {
-        unsigned long start_stack;
+        unsigned long mmap_base, start_code, start_stack;
+        unsigned long saved_auxv[1];
+        struct file *exe_file;
 };
 struct upid {
         int nr;
@@ -48,9 +61,7 @@ struct perf_event {
 };
 #pragma clang attribute pop
 
-struct {
-        __uint(type, BPF_MAP_TYPE_RINGBUF);
-} copies SEC(".maps");
+#include "daemon/perf/capture-targets.bpf.h"
 
 struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -59,9 +70,6 @@ struct {
 } event_of_cpu SEC(".maps");
 
 const volatile CopierSettings settings = {};
-
-/* The kernel lends bpf_probe_read_user() only to programs under a GPL-compatible licence. */
-char program_license[] SEC("license") = "GPL";
 
 /* Every timer in the kernel comes by here. Around most of them lies no event, and the reads give nonsense.
  */
@@ -150,7 +158,7 @@ static __always_inline int submit_fitted(const StackCopy *header, __u64 n_blocks
 SEC("raw_tp/hrtimer_expire_entry")
 int perfd_copy(const struct bpf_raw_tracepoint_args *context) {
         __u32 cpu = bpf_get_smp_processor_id();
-        __u64 n_blocks = 0;
+        __u64 n_blocks = 0, top = 0;
 
         if (!is_our_timer((void *) context->args[0], cpu) || bpf_get_current_pid_tgid() == 0)
                 return 0;
@@ -158,27 +166,28 @@ int perfd_copy(const struct bpf_raw_tracepoint_args *context) {
         struct task_struct *task = bpf_get_current_task_btf();
         struct task_struct *leader = BPF_CORE_READ(task, group_leader);
         StackCopy header = {
-                .time = bpf_ktime_get_ns(),
+                .header = { bpf_ktime_get_ns(), cpu },
                 .cgroup_id = bpf_get_current_cgroup_id(),
                 .started = BPF_CORE_READ(leader, start_boottime),
-                .cpu = cpu,
                 .uid = (__u32) bpf_get_current_uid_gid(),
                 .nspid = innermost_pid(leader),
-
         };
 
         if (BPF_CORE_READ(task, mm) && !(BPF_CORE_READ(task, flags) & PF_KTHREAD)) {
                 struct pt_regs *regs = (struct pt_regs *) bpf_task_pt_regs(task);
 
                 header.sp = ARCH_STACK_POINTER(regs);
-                __u64 top = stack_top(task, regs, header.sp);
+                capture_keys(task, header.started, &header.keys);
+                top = stack_top(task, regs, header.sp);
                 n_blocks =
                         top > 0 ? top / COPY_BLOCK_SIZE - (header.sp - COPY_RED_ZONE) / COPY_BLOCK_SIZE + 1 :
                                   COPY_BLOCKS_BLIND;
         }
 
         /* The kernel writes the sample itself, so a full ring here costs only the stack. */
-        if (n_blocks == 0 || !submit_fitted(&header, n_blocks))
+        if (n_blocks > 0 && submit_fitted(&header, n_blocks))
+                capture((void *) context, task, &header, top);
+        else
                 submit(&header, 0, 0);
         return 0;
 }

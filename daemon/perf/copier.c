@@ -1,5 +1,6 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -12,13 +13,7 @@
 #include "daemon/perf/event.h"
 #include "daemon/status/status.h"
 
-__asm__(".pushsection .rodata\n"
-        ".balign 8\n"
-        "copier_object: .incbin \"" COPIER_OBJECT_PATH "\"\n"
-        "copier_object_end:\n"
-        ".popsection");
-extern const char copier_object[] __attribute__((visibility("hidden")));
-extern const char copier_object_end[] __attribute__((visibility("hidden")));
+BPF_OBJECT(copier_object);
 
 /* A copy comes microseconds before its sample, unless the hypervisor takes the CPU away in between. */
 #define COPY_AGE_MAX (50 * NSEC_PER_MSEC)
@@ -53,21 +48,29 @@ static const uint32_t *length_at(const Copier *copier, uint64_t position) {
                                (position & (copier->size - 1)));
 }
 
-static const StackCopy *copy_at(const Copier *copier, uint64_t position) {
+static const CopyHeader *header_at(const Copier *copier, uint64_t position) {
         return (const void *) ((const uint8_t *) length_at(copier, position) + BPF_RINGBUF_HDR_SZ);
 }
 
+typedef struct Taken {
+        const StackCopy *copy;
+        const CaptureHeader *capture;
+} Taken;
+
 /* Takes from the queue all copies up to that time, and returns the last. The others' samples were lost. */
-static const StackCopy *queue_take(const Copier *copier, CopyQueue *queue, nsec_t time) {
-        const StackCopy *last = NULL;
+static Taken queue_take(const Copier *copier, CopyQueue *queue, nsec_t time) {
+        Taken last = {};
 
         for (; queue->next < queue->positions->len; queue->next++) {
-                const StackCopy *copy =
-                        copy_at(copier, g_array_index(queue->positions, uint64_t, queue->next));
+                const CopyHeader *header =
+                        header_at(copier, g_array_index(queue->positions, uint64_t, queue->next));
 
-                if ((nsec_t) copy->time > time)
+                if ((nsec_t) header->time > time)
                         break;
-                last = copy;
+                if (header->is_capture)
+                        last.capture = (const CaptureHeader *) header;
+                else
+                        last = (Taken){ (const StackCopy *) header };
         }
         return last;
 }
@@ -88,10 +91,9 @@ void copier_begin(Copier *copier) {
                         continue;
                 }
 
-                const StackCopy *copy = copy_at(copier, copier->seen);
-
-                g_array_append_val(copier->queues[copy->cpu].positions, copier->seen);
-                copier->seen += BPF_RINGBUF_HDR_SZ + length;
+                g_array_append_val(copier->queues[header_at(copier, copier->seen)->cpu].positions,
+                                   copier->seen);
+                copier->seen += BPF_RINGBUF_HDR_SZ + (length + 7) / 8 * 8;
         }
 }
 
@@ -100,15 +102,19 @@ void copier_complete(Copier *copier, Record *record) {
         SampleRecord *sample = &record->sample;
         const Abi *abi = sample->registers.abi;
 
-        const StackCopy *copy = queue_take(copier, queue, record->time);
-        if (!copy || (nsec_t) copy->time < record->time - COPY_AGE_MAX ||
+        Taken taken = queue_take(copier, queue, record->time);
+        const StackCopy *copy = taken.copy;
+        const CaptureHeader *capture = taken.capture;
+        if (!copy || (nsec_t) copy->header.time < record->time - COPY_AGE_MAX ||
             (copy->size > 0 && (!abi || copy->sp != sample->registers.values[abi->sp]))) {
                 status_add(&stacks_not_copied, abi != NULL);
                 return;
         }
 
-        sample->hints = (TaskHints){ true, copy->uid, copy->nspid ?: ID_UNKNOWN, (nsec_t) copy->started,
-                                     copy->cgroup_id };
+        sample->hints = (TaskHints){
+                true,      copy->uid, copy->nspid ?: ID_UNKNOWN, (nsec_t) copy->started, copy->cgroup_id,
+                copy->keys
+        };
         if (copy->size == 0) {
                 status_add(&stacks_not_copied, copy->sp != 0);
                 return;
@@ -117,6 +123,9 @@ void copier_complete(Copier *copier, Record *record) {
         uint64_t lowest = copy->sp - COPY_RED_ZONE;
         size_t below = lowest % COPY_BLOCK_SIZE;
         sample->stack = (StackView){ lowest, copy->bytes + below, copy->size - below };
+        if (capture)
+                sample->capture = (Capture){ (const uint8_t *) (capture + 1), capture->size, capture->file,
+                                             capture->bias };
 }
 
 void copier_end(Copier *copier, nsec_t until) {
@@ -147,7 +156,8 @@ static int copier_load(Copier *copier) {
         CopierSettings settings = { .period = copier->period, .wakeup_bytes = copier->size / 3 };
 
         libbpf_set_print(on_libbpf_message);
-        copier->object = bpf_object__open_mem(copier_object, copier_object_end - copier_object, NULL);
+        copier->object =
+                bpf_object__open_mem(copier_object.start, copier_object.end - copier_object.start, NULL);
         if (!copier->object)
                 return -errno;
 
@@ -229,6 +239,26 @@ int copier_attach(const Copier *copier, unsigned cpu, int event_fd) {
 
         return negative_errno(ioctl(event_fd, PERF_EVENT_IOC_ID, &id)) ?:
                        bpf_map_update_elem(copier->events_fd, &cpu, &id, BPF_ANY);
+}
+
+static int map_fd(const Copier *copier, const char *name) {
+        return bpf_object__find_map_fd_by_name(copier->object, name);
+}
+
+CaptureMaps copier_capture_maps(const Copier *copier) {
+        return (CaptureMaps){ fcntl(copier->ring_fd, F_DUPFD_CLOEXEC, 0),
+                              fcntl(map_fd(copier, "capture_inputs"), F_DUPFD_CLOEXEC, 0),
+                              fcntl(map_fd(copier, "capture_programs"), F_DUPFD_CLOEXEC, 0) };
+}
+
+void copier_enter(const Copier *copier, const CaptureKeys *keys, const CaptureTarget *target) {
+        CaptureTarget entry = *target;
+
+        FOREACH_ARRAY (key, keys->values, CAPTURE_KEY_COUNT) {
+                entry.key = *key;
+                bpf_map_update_elem(map_fd(copier, "capture_targets"), &(uint32_t){ *key % CAPTURE_TARGETS },
+                                    &entry, BPF_ANY);
+        }
 }
 
 int copier_fd(const Copier *copier) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "daemon/perf/capture.h"
 #include "daemon/perf/record.h"
 
 typedef struct Copier Copier;
@@ -16,9 +17,14 @@ int copier_attach(const Copier *copier, unsigned cpu, int event_fd);
 /* Wakes a poller when the ring is filling up. */
 int copier_fd(const Copier *copier);
 
+/* For capture_maps_close(). */
+CaptureMaps copier_capture_maps(const Copier *copier);
+/* Has the target's program run at each sample of the processes that have one of these keys. */
+void copier_enter(const Copier *copier, const CaptureKeys *keys, const CaptureTarget *target);
+
 /* A pass spans one drain of the sample rings, and begins after the drain's `until` has passed. */
 void copier_begin(Copier *copier);
 void copier_end(Copier *copier, nsec_t until);
 
-/* Gives the sample its stack and hints, if they were copied. The stack stays in place until copier_end(). */
+/* Gives the sample its stack, hints and capture, if there are any. They stay in place until copier_end(). */
 void copier_complete(Copier *copier, Record *record);

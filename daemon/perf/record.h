@@ -5,6 +5,7 @@
 
 #include "arch/arch.h"
 #include "common/clock.h"
+#include "daemon/perf/capture-abi.h"
 #include "daemon/sample/sample.h"
 
 /* Every event is opened with these and sample_id_all, so that the time is at a known place in any record. */
@@ -35,7 +36,15 @@ typedef struct TaskHints {
         uint32_t uid, nspid;
         nsec_t started;     /* of the process, on CLOCK_BOOTTIME */
         uint64_t cgroup_id; /* in the v2 hierarchy */
+        CaptureKeys keys;
 } TaskHints;
+
+/* What a runtime's capture program saw at that moment, and which runtime it took the process to have. */
+typedef struct Capture {
+        const uint8_t *bytes;
+        size_t size;
+        uint64_t file, bias;
+} Capture;
 
 typedef struct SampleRecord {
         uint64_t event_id;
@@ -49,6 +58,7 @@ typedef struct SampleRecord {
         Registers registers;
         StackView stack;
         TaskHints hints;
+        Capture capture;
 } SampleRecord;
 
 typedef struct MmapRecord {

@@ -1,5 +1,5 @@
 libpipeline = static_library('pipeline',
         'pipeline.c',
         'walk.c',
-        dependencies : [status, store, symbols])
-pipeline = declare_dependency(link_with : libpipeline, dependencies : [store, symbols])
+        dependencies : [runtimes, status, store])
+pipeline = declare_dependency(link_with : libpipeline, dependencies : [runtimes, store])

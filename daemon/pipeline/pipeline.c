@@ -62,7 +62,7 @@ typedef struct Parked {
         SampleRecord record;
         nsec_t since;
         size_t size;
-        uint64_t words[]; /* the call chains, then the stack */
+        uint64_t words[]; /* the call chains, the capture, then the stack */
 } Parked;
 
 struct Pipeline {
@@ -161,8 +161,9 @@ static bool attempt(Pipeline *pipeline, Draft *draft, Patience patience) {
                 return true;
         }
 
-        Walk walk = { pipeline->frames,
-                      kernel_name_chain(stages->kernel, record->kernel, pipeline->frames) };
+        Walk walk = { { stages->runtimes, pipeline->frames,
+                        kernel_name_chain(stages->kernel, record->kernel, pipeline->frames) },
+                      pipeline->now };
         AddressSpace space = { thread,
                                draft->missing & THREAD_PROCESS ? thread->process->mappings : draft->mappings,
                                draft->time };
@@ -181,7 +182,7 @@ static bool attempt(Pipeline *pipeline, Draft *draft, Patience patience) {
                 return true;
         }
 
-        deliver(pipeline, draft, cgroup.labels, walk.n_frames, end != WALK_COMPLETE);
+        deliver(pipeline, draft, cgroup.labels, walk.stack.n_frames, end != WALK_COMPLETE);
         if (draft->event == EVENT_CPU && !draft->sink)
                 status_add(walked ? walk_figures[end] : &stacks_kernel_only, 1);
         if (waits)
@@ -199,7 +200,7 @@ static void *copy_into(void *destination, const void **source, size_t size) {
 static bool park(Pipeline *pipeline, const Draft *draft) {
         const SampleRecord *record = draft->record;
         size_t size = sizeof(Parked) + (record->kernel.length + record->user.length) * sizeof(uint64_t) +
-                      record->stack.size;
+                      record->capture.size + record->stack.size;
 
         if (pipeline->parked_size + size > PARKED_SIZE_MAX)
                 return false;
@@ -217,6 +218,7 @@ static bool park(Pipeline *pipeline, const Draft *draft) {
         void *next = copy_into(parked->words, (const void **) &own->kernel.addresses,
                                own->kernel.length * sizeof(uint64_t));
         next = copy_into(next, (const void **) &own->user.addresses, own->user.length * sizeof(uint64_t));
+        next = copy_into(next, (const void **) &own->capture.bytes, own->capture.size);
         copy_into(next, (const void **) &own->stack.bytes, own->stack.size);
         own->raw = NULL;
 

@@ -2,6 +2,7 @@
  * is still being read is parked, and tried again. */
 #pragma once
 
+#include "daemon/runtimes/runtimes.h"
 #include "daemon/store/store.h"
 #include "daemon/symbols/kernel.h"
 #include "daemon/symbols/symbols.h"
@@ -12,6 +13,7 @@ typedef struct Stages {
         Cgroups *cgroups;
         Kernel *kernel;
         Symbols *symbols;
+        Runtimes *runtimes;
         Store *store;
 } Stages;
 

@@ -31,13 +31,120 @@ static void guess_callers(const Unwinder *unwinder,
         *guessing = guess.whole ? GUESS_DONE : GUESS_NEXT_TIME;
 }
 
-static bool walk_append(Walk *walk, const FrameList *frames) {
-        if (walk->n_frames + frames->n > STACK_DEPTH_MAX)
+/* One pass over a stack. */
+typedef struct Pass {
+        Walk *walk;
+        Symbols *symbols;
+        const AddressSpace *space;
+        Guessing *guessing;
+        Unwinder unwinder;
+        RuntimeWalks runtimes;
+        WalkEnd end;
+        bool must_restart; /* a runtime has come to light */
+} Pass;
+
+static bool end_with(Pass *pass, WalkEnd end) {
+        pass->end = end;
+        return false;
+}
+
+static bool append(Stack *stack, const FrameList *frames, bool hidden) {
+        if (stack->n_frames + frames->n > STACK_DEPTH_MAX)
                 return false;
 
-        for (size_t i = 0; i < frames->n; i++)
-                walk->frames[walk->n_frames++] = &frames->items[i];
+        FOREACH_ARRAY (frame, frames->items, frames->n)
+                stack->frames[stack->n_frames++] = hidden ? runtimes_hide(stack->runtimes, frame) : frame;
         return true;
+}
+
+/* Each step returns whether there is a next frame. */
+static bool step_native(Pass *pass, bool innermost, bool hidden) {
+        Walk *walk = pass->walk;
+        uint64_t address = unwinder_address(&pass->unwinder);
+        Code code;
+
+        CodeState state = symbols_find(pass->symbols, pass->space, address, &code);
+        if (code.exports || code.is_jit) {
+                int r = runtimes_notice(walk->stack.runtimes, pass->space, address, &code);
+
+                pass->must_restart = r > 0;
+                if (r > 0 || (r < 0 && pass->guessing))
+                        return end_with(pass, WALK_PENDING);
+        }
+        if (state == CODE_PENDING && pass->guessing) {
+                guess_callers(&pass->unwinder, pass->symbols, pass->space, innermost, pass->guessing);
+                return end_with(pass, WALK_PENDING);
+        }
+        if (state == CODE_UNMAPPED && !innermost)
+                return end_with(pass, WALK_NO_MAPPING); /* It was no return address. */
+
+        walk->coarse |= state == CODE_COARSE;
+        if (!append(&walk->stack, code.frames ?: symbols_unknown(pass->symbols, pass->space, address),
+                    hidden))
+                return end_with(pass, WALK_TOO_DEEP);
+        if (!code.rule)
+                return end_with(pass, state == CODE_UNMAPPED ? WALK_NO_MAPPING :
+                                      state == CODE_PENDING  ? WALK_PENDING :
+                                                               WALK_NO_FILE);
+
+        UnwindResult result = unwinder_step(&pass->unwinder, &code.rule->header, code.rule->steps);
+        if (result == UNWIND_NEXT)
+                return true;
+        if (result == UNWIND_COMPLETE)
+                return end_with(pass, WALK_COMPLETE);
+        return end_with(pass, result == UNWIND_BEYOND_COPY && code.rule->header.kind != RULE_NONE ?
+                                      WALK_BEYOND_COPY :
+                                      WALK_NO_RULE);
+}
+
+static bool step_with_runtimes(Pass *pass, bool innermost) {
+        RuntimeStep step = runtime_walks_step(&pass->runtimes);
+
+        switch (step) {
+        case RUNTIME_STEPPED:
+                return true;
+        case RUNTIME_PENDING:
+                return end_with(pass, WALK_PENDING);
+        case RUNTIME_COMPLETE:
+                return end_with(pass, WALK_COMPLETE);
+        case RUNTIME_BEYOND_COPY:
+                return end_with(pass, WALK_BEYOND_COPY);
+        case RUNTIME_STUCK:
+                return end_with(pass, WALK_NO_RULE);
+        case RUNTIME_TOO_DEEP:
+                return end_with(pass, WALK_TOO_DEEP);
+        default:
+                return step_native(pass, innermost, step == RUNTIME_PLUMBING);
+        }
+}
+
+static WalkEnd run_pass(Pass *pass, const SampleRecord *sample) {
+        const AddressSpace *space = pass->space;
+        Stack *stack = &pass->walk->stack;
+
+        unwinder_init(&pass->unwinder, &sample->registers, sample->stack, sample->user);
+        pass->end = WALK_TOO_DEEP;
+        pass->must_restart = false;
+        pass->runtimes.n = 0;
+        if (space->thread->process->runtimes.data)
+                runtime_walks_begin(&pass->runtimes,
+                                    &(RuntimeWalk){ .time = space->time,
+                                                    .now = pass->walk->now,
+                                                    .may_wait = pass->guessing != NULL,
+                                                    .space = space,
+                                                    .unwinder = &pass->unwinder,
+                                                    .stack = stack },
+                                    sample);
+
+        /* Steps are counted, since a runtime's need add no frame. */
+        for (unsigned n = 0; n <= STACK_DEPTH_MAX && !stack->overflowed; n++)
+                if (!(pass->runtimes.n > 0 ? step_with_runtimes(pass, n == 0) :
+                                             step_native(pass, n == 0, false)))
+                        break;
+
+        if (!pass->must_restart && (pass->end != WALK_PENDING || !pass->guessing))
+                runtime_walks_end(&pass->runtimes);
+        return stack->overflowed ? WALK_TOO_DEEP : pass->end;
 }
 
 WalkEnd walk_user_stack(Walk *walk,
@@ -45,36 +152,17 @@ WalkEnd walk_user_stack(Walk *walk,
                         const AddressSpace *space,
                         const SampleRecord *sample,
                         Guessing *guessing) {
-        Unwinder unwinder;
+        const Walk start = *walk;
+        Pass pass; /* Large, and mostly not needed. */
 
-        unwinder_init(&unwinder, &sample->registers, sample->stack, sample->user);
+        pass.walk = walk;
+        pass.symbols = symbols;
+        pass.space = space;
+        pass.guessing = guessing;
+        for (;; *walk = start) {
+                WalkEnd end = run_pass(&pass, sample);
 
-        for (bool innermost = true;; innermost = false) {
-                uint64_t address = unwinder_address(&unwinder);
-                Code code;
-
-                CodeState state = symbols_find(symbols, space, address, &code);
-                if (state == CODE_PENDING && guessing) {
-                        guess_callers(&unwinder, symbols, space, innermost, guessing);
-                        return WALK_PENDING;
-                }
-                if (state == CODE_UNMAPPED && !innermost)
-                        return WALK_NO_MAPPING; /* It was no return address. */
-
-                walk->coarse |= state == CODE_COARSE;
-                if (!walk_append(walk, code.frames ?: symbols_unknown(symbols, space, address)))
-                        return WALK_TOO_DEEP;
-                if (!code.rule)
-                        return state == CODE_UNMAPPED ? WALK_NO_MAPPING :
-                               state == CODE_PENDING  ? WALK_PENDING :
-                                                        WALK_NO_FILE;
-
-                UnwindResult result = unwinder_step(&unwinder, &code.rule->header, code.rule->steps);
-                if (result == UNWIND_COMPLETE)
-                        return WALK_COMPLETE;
-                if (result != UNWIND_NEXT)
-                        return result == UNWIND_BEYOND_COPY && code.rule->header.kind != RULE_NONE ?
-                                       WALK_BEYOND_COPY :
-                                       WALK_NO_RULE;
+                if (!pass.must_restart)
+                        return end;
         }
 }

@@ -1,7 +1,7 @@
-/* Turns a user stack into frames, by joining the unwinder to the symbols. */
+/* Turns a user stack into frames, by joining the unwinder to the symbols and the runtimes. */
 #pragma once
 
-#include "daemon/symbols/symbols.h"
+#include "daemon/runtimes/runtimes.h"
 
 typedef enum WalkEnd {
         WALK_COMPLETE,
@@ -14,8 +14,8 @@ typedef enum WalkEnd {
 } WalkEnd;
 
 typedef struct Walk {
-        const Frame **frames; /* room for STACK_DEPTH_MAX; the walk appends */
-        size_t n_frames;
+        Stack stack; /* the walk appends */
+        nsec_t now;
         bool coarse; /* inlined calls and lines have been asked for */
 } Walk;
 

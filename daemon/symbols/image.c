@@ -68,6 +68,7 @@ void image_forget_spans(Image *image) {
 
 void image_free(Image *image) {
         image_forget_spans(image);
+        g_clear_pointer(&image->exports, exports_unref);
         g_free(image->path);
         g_free(image->build_id);
         g_free(image);

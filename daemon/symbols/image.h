@@ -51,6 +51,10 @@ struct Image {
         nsec_t fetch_at;    /* not before then is debuginfod asked again */
         unsigned n_downloads;
         Layer code, detail;
+
+        Exports *exports; /* NULL if it has none that are sought */
+        nsec_t seek_at;
+        bool seeking;
 };
 
 /* Hangs on a MappedFile. */
@@ -66,6 +70,7 @@ struct Symbols {
         GHashTable *images; /* by key */
         GPtrArray *wanting; /* of Layer, each with a reference to its image */
         GPtrArray *scratch; /* of FrameList, made for the current walk */
+        GPtrArray *sought;  /* of lists of names */
         uint64_t last_source;
         char *debuginfod_urls, *download_folder;
         size_t size_max;
@@ -79,6 +84,7 @@ void image_unref(Image *image);
 void image_forget_spans(Image *image);
 void image_free(Image *image);
 void image_fetch_debug_file(Symbols *symbols, Image *image, const char *build_id);
+void image_seek_exports(Symbols *symbols, Image *image, const Thread *thread, const Mapping *mapping);
 
 Binding *binding_of(MappedFile *file);
 void binding_set_unreachable(Binding *binding);

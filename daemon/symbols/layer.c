@@ -83,17 +83,12 @@ static int offer_companion(void *ask, int fd) {
         return hand_over(ask, REQUEST_COMPANION, fd);
 }
 
-/* Renaming or unlinking a file changes its ctime, and an upgrade does that to running programs. */
-static bool has_same_contents(const FileIdentity *a, const FileIdentity *b) {
-        return a->dev == b->dev && a->inode == b->inode && a->size == b->size && a->modified == b->modified;
-}
-
 static int open_source(AskJob *ask) {
         _cleanup_(located_clear) Located located = LOCATED_NONE;
 
         int r = ask->request.kind == SOURCE_PERF_MAP ? locate_perf_map(ask->locator, &located) :
                                                        locate_mapped_file(ask->locator, &located);
-        if (r < 0 || (!ask->is_jit && !has_same_contents(&located.identity, &ask->identity)))
+        if (r < 0 || (!ask->is_jit && !file_has_same_contents(&located.identity, &ask->identity)))
                 return -ENOENT;
 
         _cleanup_close_ int fd = fd_reopen(located.fd);

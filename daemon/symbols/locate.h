@@ -30,6 +30,11 @@ typedef struct FileIdentity {
         nsec_t modified, changed;
 } FileIdentity;
 
+/* Renaming or unlinking a file changes its ctime, and an upgrade does that to running programs. */
+static inline bool file_has_same_contents(const FileIdentity *a, const FileIdentity *b) {
+        return a->dev == b->dev && a->inode == b->inode && a->size == b->size && a->modified == b->modified;
+}
+
 typedef struct Located {
         int fd; /* O_PATH */
         FileIdentity identity;

@@ -74,6 +74,7 @@ static CodeState find_jit_code(
         }
         image->used = symbols->now;
 
+        ret->is_jit = true;
         const Span *span = spans_find(&image->code.spans, address);
         if (!span && symbols->now >= image->code.retry_at) {
                 const Mapping *dump = find_jitdump(space->mappings);
@@ -83,7 +84,8 @@ static CodeState find_jit_code(
                         return CODE_PENDING;
         }
 
-        *ret = span ? (Code){ span->rule, span->frames } : (Code){ &no_rule };
+        ret->rule = span ? span->rule : &no_rule;
+        ret->frames = span ? span->frames : NULL;
         return CODE_KNOWN;
 }
 
@@ -106,34 +108,57 @@ static CodeState find_detail(
                        CODE_KNOWN;
 }
 
+/* NULL until the file has been identified. */
+static Image *find_image(Symbols *symbols, const AddressSpace *space, const Mapping *mapping) {
+        Binding *binding = binding_of(mapping->file);
+
+        if (symbols->now < binding->retry_at)
+                return binding->image;
+
+        if (!binding->image && !binding->identifying)
+                binding_identify(symbols, binding, space->thread, mapping);
+        /* It shares a lane with the look-ups, so it is in before them. */
+        if (binding->image && symbols->now >= binding->image->seek_at)
+                image_seek_exports(symbols, binding->image, space->thread, mapping);
+        return binding->image;
+}
+
+bool symbols_find_exports(Symbols *symbols,
+                          const AddressSpace *space,
+                          const Mapping *mapping,
+                          Exports **ret) {
+        const Image *image = find_image(symbols, space, mapping);
+
+        *ret = image ? image->exports : NULL;
+        return image ? !image->seeking : !binding_of(mapping->file)->identifying;
+}
+
 static CodeState find_file_code(Symbols *symbols,
                                 const AddressSpace *space,
                                 const Mapping *mapping,
                                 uint64_t address,
                                 bool with_detail,
                                 Code *ret) {
-        Binding *binding = binding_of(mapping->file);
-        bool reachable = symbols->now >= binding->retry_at;
+        bool reachable = symbols->now >= binding_of(mapping->file)->retry_at;
         uint64_t offset = file_offset(mapping, address);
-        Image *image = binding->image;
+        Image *image = find_image(symbols, space, mapping);
 
-        if (!image) {
-                if (reachable && !binding->identifying)
-                        binding_identify(symbols, binding, space->thread, mapping);
+        if (!image)
                 return reachable ? CODE_PENDING : CODE_UNREACHABLE;
-        }
 
         image->used = symbols->now;
         if (image->is_foreign)
                 return find_jit_code(symbols, space, mapping, address, ret);
 
+        ret->exports = image->exports;
         const Span *span = spans_find(&image->code.spans, offset);
         if (!span)
                 return reachable && layer_want(symbols, &image->code, offset, space->thread, mapping) ?
                                CODE_PENDING :
                                CODE_UNREACHABLE;
 
-        *ret = (Code){ span->rule, span->frames };
+        ret->rule = span->rule;
+        ret->frames = span->frames;
         return with_detail && image->has_dwarf ? find_detail(symbols, space, mapping, offset, ret) :
                                                  CODE_KNOWN;
 }
@@ -197,6 +222,7 @@ Symbols *symbols_new(Offload *offload) {
                 .images = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify) image_free),
                 .wanting = g_ptr_array_new_with_free_func(wanting_done),
                 .scratch = g_ptr_array_new_with_free_func(g_free),
+                .sought = g_ptr_array_new(),
                 .size_max = CACHE_SIZE_BASE + cpu_count_online() * CACHE_SIZE_PER_CPU,
         };
         return symbols;
@@ -217,6 +243,7 @@ static void image_drop_holders(void *key, void *value, void *userdata) {
 void symbols_free(Symbols *symbols) {
         g_ptr_array_unref(symbols->wanting);
         g_ptr_array_unref(symbols->scratch);
+        g_ptr_array_unref(symbols->sought);
         /* First, since a process refers to images in turn. */
         g_hash_table_foreach(symbols->images, image_drop_holders, NULL);
         g_hash_table_unref(symbols->images);

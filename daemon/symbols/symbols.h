@@ -4,6 +4,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/offload/offload.h"
+#include "daemon/symbols/exports.h"
 #include "daemon/symbols/spans.h"
 #include "daemon/tasks/thread.h"
 
@@ -34,6 +35,8 @@ typedef enum CodeState {
 typedef struct Code {
         const Rule *rule; /* NULL unless known */
         const FrameList *frames;
+        Exports *exports; /* of its file, if that has any that are sought */
+        bool is_jit;
 } Code;
 
 /* Begins a walk. What earlier calls returned is no longer valid, nor is it after offload_collect(). */
@@ -45,6 +48,15 @@ CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t add
 bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address);
 /* The frame for an address whose code is not known: file and offset, never the address itself. */
 const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address);
+
+/* Has these symbols looked up in each file that defines the first. The list ends with NULL, must last, and
+ * takes under 4 KiB. PREFIX* matches many. Precedes the first walk. */
+void symbols_seek_exports(Symbols *symbols, const char *const *names);
+/* For the file of any mapping. Returns false while it is being read. */
+bool symbols_find_exports(Symbols *symbols,
+                          const AddressSpace *space,
+                          const Mapping *mapping,
+                          Exports **ret);
 
 /* Submits what has been asked for. */
 void symbols_flush(Symbols *symbols);

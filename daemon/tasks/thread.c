@@ -14,6 +14,7 @@ static void process_clear(void *p) {
         Process *process = p;
 
         attachment_clear(&process->attachment);
+        attachment_clear(&process->runtimes);
         mappings_unref(process->mappings);
         g_free(process->exe);
 }

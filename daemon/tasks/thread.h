@@ -22,6 +22,7 @@ typedef struct Process {
         bool complete;  /* comm, exe and mappings have been read or followed from the start */
         GQueue threads; /* those in the table */
         Attachment attachment;
+        Attachment runtimes;
 } Process;
 
 /* The parts of a thread's labels that come from different sources. */

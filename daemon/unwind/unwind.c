@@ -54,7 +54,7 @@ void unwinder_init(Unwinder *unwinder, const Registers *registers, StackView sta
         };
 }
 
-static bool load(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
+bool unwinder_load(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
         uint64_t offset = address - unwinder->stack.address;
         size_t word_size = unwinder->registers.abi->word_size;
         uint32_t half;
@@ -98,7 +98,7 @@ static bool compute_cfa(const Unwinder *unwinder, const RuleStep *steps, size_t 
                         top = step->number +
                               (step->op == RULE_PUSH_REGISTER ? unwinder->registers.values[step->base] : 0);
                 } else if (step->op == RULE_LOAD) {
-                        if (!load(unwinder, top, &top))
+                        if (!unwinder_load(unwinder, top, &top))
                                 return false;
                 } else if (depth > 0)
                         top = combine(step->op, below[--depth], top);
@@ -126,7 +126,7 @@ static UnwindResult follow_rule(Unwinder *unwinder, const UnwindRule *rule, cons
                         caller.values[step->target] = address;
                 else if (address < sp && unwinder->interrupted && step->target != rule->return_register)
                         continue; /* Popped already: compilers leave such rules standing in epilogues. */
-                else if (!load(unwinder, address, &caller.values[step->target]))
+                else if (!unwinder_load(unwinder, address, &caller.values[step->target]))
                         return address < sp ? UNWIND_STUCK : UNWIND_BEYOND_COPY;
 
                 if (step->target == rule->return_register)
@@ -161,7 +161,8 @@ static UnwindResult follow_frame_pointer(Unwinder *unwinder) {
 
         if (fp < values[abi->sp] || fp % abi->word_size != 0)
                 return UNWIND_STUCK;
-        if (!load(unwinder, fp, &caller_fp) || !load(unwinder, fp + abi->word_size, &return_address))
+        if (!unwinder_load(unwinder, fp, &caller_fp) ||
+            !unwinder_load(unwinder, fp + abi->word_size, &return_address))
                 return UNWIND_BEYOND_COPY;
 
         values[abi->sp] = fp + 2 * (uint64_t) abi->word_size;
@@ -181,7 +182,7 @@ static bool join_chain(Unwinder *unwinder) {
                         unwinder->chain_next = i;
                         return true;
                 }
-                if (!load(unwinder, fp, &fp))
+                if (!unwinder_load(unwinder, fp, &fp))
                         break;
         }
         return false;
@@ -223,7 +224,7 @@ void unwinder_guess(const Unwinder *unwinder,
         const Abi *abi = unwinder->registers.abi;
         uint64_t word;
 
-        for (uint64_t address = unwinder->registers.values[abi->sp]; load(unwinder, address, &word);
+        for (uint64_t address = unwinder->registers.values[abi->sp]; unwinder_load(unwinder, address, &word);
              address += abi->word_size) {
                 word = arch_return_address(word);
                 if (word > low && word <= high)

@@ -30,6 +30,10 @@ static inline uint64_t unwinder_address(const Unwinder *unwinder) {
         return unwinder->registers.values[unwinder->registers.abi->pc] - !unwinder->interrupted;
 }
 
+/* A word out of the copy of the stack. */
+bool unwinder_load(const Unwinder *unwinder, uint64_t address, uint64_t *ret);
+
+/* A rule of zeroes follows the frame pointer. */
 UnwindResult unwinder_step(Unwinder *unwinder, const UnwindRule *rule, const RuleStep *steps);
 
 /* Calls back with each word of the rest of the stack that lies in [low, high), as an address to look up. */

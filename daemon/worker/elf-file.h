@@ -24,11 +24,6 @@ void elf_want_debug_file(Elf *elf, OpenReply *reply);
 /* By build id where elf has one, else by the checksum in its debug link. */
 bool elf_is_debug_file_of(Elf *candidate, Elf *elf);
 
-/* An executable segment. Linkers differ in how far its file offsets are from its addresses. */
-typedef struct Segment {
-        uint64_t offset, address, size;
-} Segment;
-
 /* Of Segment. */
 GArray *elf_code_segments(Elf *elf);
 const Segment *segments_find(const GArray *segments, uint64_t offset);

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "common/log.h"
+#include "daemon/worker/elf/exports.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/source.h"
 
@@ -76,6 +77,10 @@ static void handle(const Request *request, size_t n_places, const int *fds, GByt
         Source *source = g_hash_table_lookup(sources, GSIZE_TO_POINTER(request->source));
         OpenReply opened = { .header.error = -ESTALE };
 
+        if (request->type == REQUEST_EXPORTS) {
+                exports_answer(fds[0], (const char *) (request + 1), reply);
+                return;
+        }
         g_byte_array_set_size(reply, sizeof(ReplyHeader));
 
         if (request->type == REQUEST_OPEN)

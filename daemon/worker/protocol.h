@@ -24,6 +24,7 @@ typedef enum RequestType {
                             */
         REQUEST_LOOK_UP,   /* answered by spans, for as many places as fit */
         REQUEST_CLOSE,
+        REQUEST_EXPORTS, /* with a file, and names in the room of the places; answered by ExportsReply */
 } RequestType;
 
 /* A look-up is followed by its places, which ascend. */
@@ -49,6 +50,25 @@ typedef struct OpenReply {
         char wanted_build_id[BUILD_ID_HEX_SIZE];
         char wanted_name[256];
 } OpenReply;
+
+/* An executable segment. Linkers differ in how far its file offsets are from its addresses. */
+typedef struct Segment {
+        uint64_t offset, address, size;
+} Segment;
+
+#define EXPORTS_SEGMENTS_MAX 4
+
+/* Followed by a WireExport for each symbol that was found. */
+typedef struct ExportsReply {
+        ReplyHeader header;
+        uint64_t dynamic;
+        Segment segments[EXPORTS_SEGMENTS_MAX];
+} ExportsReply;
+
+/* Followed by its name, with a terminator. */
+typedef struct WireExport {
+        uint64_t address, size, value;
+} WireExport;
 
 /* What holds for all places in [start, end). Followed by its RuleSteps, then its frames, innermost first. */
 typedef struct WireSpan {

@@ -2,6 +2,7 @@ elf_source_files = files(
         'cfi-program.c',
         'cfi.c',
         'elf-source.c',
+        'exports.c',
         'frame-state.c',
         'inference.c',
         'plt.c',

@@ -1,0 +1,111 @@
+/* Loads a module's capture program when its runtime is first seen, and points it at processes. */
+
+#include <string.h>
+
+#include "daemon/runtimes/instance.h"
+#include "daemon/status/status.h"
+
+typedef struct LoadJob {
+        Job job;
+        Runtimes *runtimes;
+        unsigned index, generation;
+        const BpfObject *object;
+        CaptureMaps maps;
+        int result;
+} LoadJob;
+
+/* The verifier can take a second. */
+static void load_run(Job *job) {
+        LoadJob *load = (LoadJob *) job;
+
+        load->result = capture_load(&load->maps, load->index, load->object);
+}
+
+static void load_finish(Job *job) {
+        LoadJob *load = (LoadJob *) job;
+        Runtimes *runtimes = load->runtimes;
+        const char *name = runtime_modules[load->index]->name;
+
+        if (load->generation == runtimes->copier_generation) {
+                runtimes->captures[load->index] = load->result < 0 ? CAPTURE_FAILED : CAPTURE_LOADED;
+                if (load->result < 0)
+                        status_feature_off(name,
+                                           "cannot load its BPF program: %s. It needs Linux 5.17 or later.",
+                                           g_strerror(-load->result));
+                else
+                        status_feature_on(name);
+        }
+        capture_maps_close(&load->maps);
+        g_free(load);
+}
+
+static void load_start(Runtimes *runtimes, unsigned index) {
+        const RuntimeModule *module = runtime_modules[index];
+
+        if (!runtimes->copier) {
+                runtimes->captures[index] = CAPTURE_FAILED;
+                status_feature_off(module->name,
+                                   "its frames are captured by BPF, which is not in use: see %s",
+                                   "deep_stacks");
+                return;
+        }
+
+        LoadJob *load = g_new(LoadJob, 1);
+        *load = (LoadJob){
+                .job = { .lane = LANE(LANE_CAPTURE, index),
+                         .slow = true,
+                         .run = load_run,
+                         .finish = load_finish },
+                .runtimes = runtimes,
+                .index = index,
+                .generation = runtimes->copier_generation,
+                .object = module->capture,
+                .maps = copier_capture_maps(runtimes->copier),
+                .result = -EBUSY,
+        };
+        runtimes->captures[index] = CAPTURE_LOADING;
+        offload_submit(runtimes->offload, &load->job);
+}
+
+static void enter(Instance *instance, const TaskHints *hints) {
+        const KnownFile *file = instance_file(instance);
+        CaptureTarget target = { .file = instance->exports->key,
+                                 .bias = instance->public.bias,
+                                 .dynamic = instance->exports->dynamic,
+                                 .program = file->index };
+
+        memcpy(target.parameters, file->public.parameters, sizeof(target.parameters));
+        copier_enter(instance->runtimes->copier, &hints->keys, &target);
+        instance->captures_from = clock_now(CLOCK_MONOTONIC);
+}
+
+/* A sample has one capture, and two runtimes would keep taking it from each other. */
+static bool is_first_with_capture(const Instance *instance) {
+        for (GList *link = instance->tenancy_link.prev; link; link = link->prev)
+                if (((const Instance *) link->data)->public.file->module->capture)
+                        return false;
+        return true;
+}
+
+Capture instance_capture(Instance *instance, const SampleRecord *sample, nsec_t time) {
+        const KnownFile *file = instance_file(instance);
+        Runtimes *runtimes = instance->runtimes;
+        const Capture *capture = &sample->capture;
+
+        if (!file->public.module->capture || !is_first_with_capture(instance))
+                return (Capture){};
+        if (runtimes->captures[file->index] == CAPTURE_NOT_LOADED)
+                load_start(runtimes, file->index);
+
+        bool is_ours = capture->file == instance->exports->key && capture->bias == instance->public.bias;
+        if (runtimes->copier && sample->hints.known && time > instance->captures_from &&
+            (!is_ours || instance->captures_from == 0) && runtimes->captures[file->index] != CAPTURE_FAILED)
+                enter(instance, &sample->hints);
+        return is_ours ? *capture : (Capture){};
+}
+
+void runtimes_set_copier(Runtimes *runtimes, Copier *copier) {
+        runtimes->copier = copier;
+        runtimes->copier_generation++;
+        memset(runtimes->captures, 0, sizeof(runtimes->captures));
+}

@@ -1,0 +1,71 @@
+/* Frames that are made of names out of a process. */
+
+#include <string.h>
+
+#include "daemon/runtimes/instance.h"
+
+#define GENERATION_SIZE_MAX (2 * MIB)
+#define ENTRY_OVERHEAD 48
+
+static char *text_from(const char *untrusted) {
+        return untrusted ? g_utf8_make_valid(untrusted, (gssize) strnlen(untrusted, WORKER_TEXT_MAX)) : NULL;
+}
+
+Frame *runtime_frame_new(const Frame *untrusted) {
+        g_autofree char *name = text_from(untrusted->name), *file = text_from(untrusted->file);
+        g_autofree char *source = text_from(untrusted->source);
+        Frame frame = *untrusted;
+
+        frame.name = name;
+        frame.file = file;
+        frame.source = source;
+        return frame_copy(&frame);
+}
+
+static const Frame *keep(Runtimes *runtimes, uint64_t key, Frame *frame) {
+        runtimes->frames_size += ENTRY_OVERHEAD + sizeof(*frame) + strlen(frame->name) +
+                                 strlen(frame->file ?: "") + strlen(frame->source ?: "");
+        g_hash_table_insert(runtimes->frames, GSIZE_TO_POINTER(key), frame);
+        return frame;
+}
+
+static const Frame *find(Runtimes *runtimes, uint64_t key) {
+        void *frame = g_hash_table_lookup(runtimes->frames, GSIZE_TO_POINTER(key));
+
+        if (!frame &&
+            g_hash_table_steal_extended(runtimes->older_frames, GSIZE_TO_POINTER(key), NULL, &frame))
+                keep(runtimes, key, frame);
+        return frame;
+}
+
+const Frame *runtime_frame_find(RuntimeWalk *walk, uint64_t key) {
+        return find(walk->stack->runtimes, key);
+}
+
+const Frame *runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Frame *untrusted) {
+        Runtimes *runtimes = walk->stack->runtimes;
+
+        return find(runtimes, key) ?: keep(runtimes, key, runtime_frame_new(untrusted));
+}
+
+const Frame *runtimes_hide(Runtimes *runtimes, const Frame *frame) {
+        const Frame *known = find(runtimes, ~frame->key);
+        if (known)
+                return known;
+
+        Frame hidden = *frame;
+        hidden.kind = FRAME_PLUMBING;
+        return keep(runtimes, ~frame->key, frame_copy(&hidden));
+}
+
+void frames_trim(Runtimes *runtimes) {
+        GHashTable *emptied = runtimes->older_frames;
+
+        if (runtimes->frames_size < GENERATION_SIZE_MAX)
+                return;
+
+        g_hash_table_remove_all(emptied);
+        runtimes->older_frames = runtimes->frames;
+        runtimes->frames = emptied;
+        runtimes->frames_size = 0;
+}

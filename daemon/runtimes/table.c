@@ -1,0 +1,5 @@
+#include "daemon/runtimes/runtime.h"
+
+const RuntimeModule *const runtime_modules[] = {
+        NULL,
+};

@@ -1,0 +1,56 @@
+/* Shows each frame of a sample to the runtimes of its process. */
+
+#include "daemon/runtimes/instance.h"
+
+static bool shows_file(const Mapping *mapping, const Instance *instance) {
+        return mapping && mapping->file && mapping->file->inode == instance->inode &&
+               mapping->file->dev == instance->dev;
+}
+
+void runtime_walks_begin(RuntimeWalks *walks, const RuntimeWalk *common, const SampleRecord *sample) {
+        const Tenancy *tenancy = common->space->thread->process->runtimes.data;
+
+        frames_trim(common->stack->runtimes);
+        walks->n = 0;
+        for (GList *link = tenancy->instances.head; link; link = link->next) {
+                Instance *instance = link->data;
+
+                if (instance->is_stale ||
+                    !shows_file(mappings_find(common->space->mappings, instance->address), instance))
+                        continue;
+
+                RuntimeWalk *walk = &walks->items[walks->n++];
+                *walk = *common;
+                walk->process = &instance->public;
+                walk->capture = instance_capture(instance, sample, common->time);
+                instance->used = common->now;
+        }
+}
+
+RuntimeStep runtime_walks_step(RuntimeWalks *walks) {
+        const RuntimeWalk *first = walks->items;
+        const Mapping *mapping = mappings_find(first->space->mappings, unwinder_address(first->unwinder));
+        RuntimeStep result = RUNTIME_DECLINED;
+
+        FOREACH_ARRAY (walk, walks->items, walks->n) {
+                walk->mapping = mapping;
+                walk->in_file = shows_file(mapping, (const Instance *) walk->process);
+
+                RuntimeStep step = walk->process->file->module->step(walk);
+                if (step == RUNTIME_PLUMBING)
+                        result = step;
+                else if (step != RUNTIME_DECLINED && (step != RUNTIME_PENDING || walk->may_wait))
+                        return step;
+        }
+        return result;
+}
+
+void runtime_walks_end(RuntimeWalks *walks) {
+        FOREACH_ARRAY (walk, walks->items, walks->n)
+                if (walk->process->file->module->end)
+                        walk->process->file->module->end(walk);
+}
+
+void runtime_append(RuntimeWalk *walk, const Frame *frame) {
+        stack_append(walk->stack, frame);
+}
