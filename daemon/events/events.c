@@ -1,6 +1,7 @@
 #include "daemon/events/events.h"
 #include "daemon/events/counters/meter.h"
 #include "daemon/events/counters/usage.h"
+#include "daemon/events/offcpu/offcpu.h"
 #include "daemon/events/sampling/configured.h"
 #include "daemon/status/status.h"
 
@@ -8,6 +9,7 @@ struct Events {
         EventsHost host;
         Usage *usage;
         SampledEvents *sampled;
+        OffCpu *off_cpu;
 
         char *counter_settings;
         CounterPlan *plan;
@@ -21,6 +23,7 @@ Events *events_new(const EventsHost *host) {
         *events = (Events){ *host };
         events->usage = usage_new(&events->host);
         events->sampled = sampled_events_new(&events->host);
+        events->off_cpu = off_cpu_new(&events->host);
         return events;
 }
 
@@ -63,18 +66,21 @@ static void configure_counters(Events *events, const Config *config) {
 void events_configure(Events *events, const Config *config) {
         configure_counters(events, config);
         sampled_events_configure(events->sampled, config->sampled_events);
+        off_cpu_configure(events->off_cpu, config);
 }
 
 void events_sweep(Events *events, nsec_t now) {
         store_counters(events, now);
         usage_sweep(events->usage, now);
         sampled_events_sweep(events->sampled);
+        off_cpu_sweep(events->off_cpu);
 }
 
 void events_stop(Events *events) {
         close_counters(events);
         usage_stop(events->usage);
         g_clear_pointer(&events->sampled, sampled_events_free);
+        g_clear_pointer(&events->off_cpu, off_cpu_free);
 }
 
 void events_free(Events *events) {

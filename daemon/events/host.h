@@ -22,3 +22,14 @@ uint64_t host_sampled_cgroup(const EventsHost *host, const Record *record);
 
 /* The folder that perf_event_open() takes for the cgroup at this path. */
 char *hierarchy_perf_folder(const Hierarchy *hierarchy, const char *path);
+
+/* Tells the store that the event was sampled from *covered_until, which moves on to until. */
+void host_cover(const EventsHost *host, unsigned event, nsec_t *covered_until, nsec_t until);
+
+typedef struct CgroupMatch {
+        char *path;
+        uint64_t id;
+} CgroupMatch;
+
+/* Of CgroupMatch, and no more than limit: the cgroups that fit these shell patterns. For a helper thread. */
+GArray *cgroup_matches_find(const char *mount, char **patterns, size_t limit);

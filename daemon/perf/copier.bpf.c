@@ -4,50 +4,10 @@
  * It hangs on the expiry of the event's timer, not on the event itself: the kernel drops, with no record,
  * each sample of an event with a program that interrupts other BPF work. */
 
-#include <linux/bpf.h>
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
-#include "arch-bpf.h"
-#include "daemon/perf/copier-abi.h"
-
-#define COPY_SIZE_MAX ((COPY_BLOCKS_MAX - 1) * COPY_BLOCK_SIZE - COPY_RED_ZONE)
-#define PF_KTHREAD 0x00200000
+#include "daemon/perf/task.bpf.h"
 
 /* The few kernel fields that are read. libbpf finds their offsets in the running kernel's BTF. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct super_block {
-        __u32 s_dev;
-};
-struct inode {
-        struct super_block *i_sb;
-        unsigned long i_ino;
-        long long i_size;
-};
-struct file {
-        struct inode *f_inode;
-};
-struct mm_struct {
-        unsigned long mmap_base, start_code, start_stack;
-        unsigned long saved_auxv[1];
-        struct file *exe_file;
-};
-struct upid {
-        int nr;
-};
-struct pid {
-        unsigned level;
-        struct upid numbers[];
-};
-struct task_struct {
-        unsigned flags;
-        struct mm_struct *mm;
-        struct task_struct *group_leader;
-        struct pid *thread_pid;
-        __u64 start_boottime;
-        struct thread_struct thread;
-};
 struct hrtimer {
         void *function;
 };
@@ -84,53 +44,13 @@ static __always_inline int is_our_timer(void *timer, __u32 cpu) {
         return id && *id == BPF_CORE_READ(event, id);
 }
 
-static __always_inline int is_near_above(__u64 top, __u64 sp) {
-        return top >= sp && top - sp <= COPY_SIZE_MAX;
-}
-
-/* Returns 0 if it is not known. */
-static __always_inline __u64 stack_top(struct task_struct *task, struct pt_regs *regs, __u64 sp) {
-        __u64 goroutine_stack[2];
-
-        __u64 top = BPF_CORE_READ(task, mm, start_stack);
-        if (is_near_above(top, sp))
-                return top;
-
-        /* A goroutine's descriptor opens with the bounds of its stack. */
-        if (bpf_probe_read_user(goroutine_stack, sizeof(goroutine_stack), (void *) ARCH_GOROUTINE(regs)) ==
-                    0 &&
-            goroutine_stack[0] <= sp && is_near_above(goroutine_stack[1], sp) &&
-            (goroutine_stack[0] | goroutine_stack[1]) % 2048 == 0 &&
-            __builtin_popcountll(goroutine_stack[1] - goroutine_stack[0]) == 1)
-                return goroutine_stack[1] - 1;
-
-        /* glibc and musl put a thread's own data just above its stack. */
-        top = ARCH_THREAD_POINTER(task);
-        return is_near_above(top, sp) ? top : 0;
-}
-
-static __always_inline __u32 innermost_pid(struct task_struct *leader) {
-        struct pid *pid = BPF_CORE_READ(leader, thread_pid);
-        __u64 level = BPF_CORE_READ(pid, level);
-        struct upid *upid =
-                (void *) pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
-
-        return BPF_CORE_READ(upid, nr);
-}
-
 /* room is a constant at each call, as the verifier demands of a reservation. */
 static __always_inline int submit(const StackCopy *header, __u64 n_blocks, const __u64 room) {
         StackCopy *copy = bpf_ringbuf_reserve(&copies, sizeof(StackCopy) + room * COPY_BLOCK_SIZE, 0);
         if (!copy)
                 return 0;
 
-        /* Block by block, since a large local array leaves pages that were never touched. Those read as
-         * zeroes. */
-        __u64 start = (header->sp - COPY_RED_ZONE) & ~(COPY_BLOCK_SIZE - 1);
-        for (__u64 i = 0; i < room && i < n_blocks; i++)
-                bpf_probe_read_user(copy->bytes + i * COPY_BLOCK_SIZE, COPY_BLOCK_SIZE,
-                                    (void *) (start + i * COPY_BLOCK_SIZE));
-
+        stack_read(copy->bytes, header->sp, n_blocks, room, NULL, IN_TASK);
         *copy = *header;
         copy->size = n_blocks * COPY_BLOCK_SIZE;
         bpf_ringbuf_submit(copy, bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) > settings.wakeup_bytes ?
@@ -178,10 +98,8 @@ int perfd_copy(const struct bpf_raw_tracepoint_args *context) {
 
                 header.sp = ARCH_STACK_POINTER(regs);
                 capture_keys(task, header.started, &header.keys);
-                top = stack_top(task, regs, header.sp);
-                n_blocks =
-                        top > 0 ? top / COPY_BLOCK_SIZE - (header.sp - COPY_RED_ZONE) / COPY_BLOCK_SIZE + 1 :
-                                  COPY_BLOCKS_BLIND;
+                top = stack_top(task, regs, header.sp, IN_TASK);
+                n_blocks = stack_blocks(header.sp, top);
         }
 
         /* The kernel writes the sample itself, so a full ring here costs only the stack. */

@@ -97,6 +97,13 @@ void copier_begin(Copier *copier) {
         }
 }
 
+StackView stack_view_of_copy(uint64_t sp, const uint8_t *blocks, size_t size) {
+        uint64_t lowest = sp - COPY_RED_ZONE;
+        size_t below = lowest % COPY_BLOCK_SIZE;
+
+        return (StackView){ lowest, blocks + below, size - below };
+}
+
 void copier_complete(Copier *copier, Record *record) {
         CopyQueue *queue = &copier->queues[record->cpu];
         SampleRecord *sample = &record->sample;
@@ -120,9 +127,7 @@ void copier_complete(Copier *copier, Record *record) {
                 return;
         }
 
-        uint64_t lowest = copy->sp - COPY_RED_ZONE;
-        size_t below = lowest % COPY_BLOCK_SIZE;
-        sample->stack = (StackView){ lowest, copy->bytes + below, copy->size - below };
+        sample->stack = stack_view_of_copy(copy->sp, copy->bytes, copy->size);
         if (capture)
                 sample->capture = (Capture){ (const uint8_t *) (capture + 1), capture->size, capture->file,
                                              capture->bias };

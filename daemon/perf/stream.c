@@ -45,6 +45,7 @@ struct StreamSet {
         unsigned cpu_generation;
         void (*observer)(void *userdata, const Record *record);
         void *observer_userdata;
+        StreamFeed feed;
         RecordBuffer scratch;
 };
 
@@ -261,14 +262,21 @@ void stream_set_drain(StreamSet *set, nsec_t until) {
         for (size_t i = heap->len / 2; i-- > 0;)
                 heap_sift_down(heap, i);
 
+        const StreamFeed *feed = &set->feed;
+        nsec_t fed = feed->begin ? feed->begin(feed->userdata, until) : INT64_MAX;
+
         for (; heap->len > 0; n_records++) {
                 Channel *channel = heap->pdata[0];
 
+                if (fed < channel->next_time)
+                        fed = feed->advance(feed->userdata, channel->next_time);
                 channel_dispatch(channel, &set->scratch);
                 if (!channel_advance(channel, until))
                         g_ptr_array_remove_index_fast(heap, 0);
                 heap_sift_down(heap, 0);
         }
+        if (fed < until)
+                feed->advance(feed->userdata, until);
         status_add(&rings_records, n_records);
 }
 
@@ -326,6 +334,10 @@ void stream_set_observe(StreamSet *set,
                         void *userdata) {
         set->observer = observer;
         set->observer_userdata = userdata;
+}
+
+void stream_set_feed(StreamSet *set, const StreamFeed *feed) {
+        set->feed = feed ? *feed : (StreamFeed){};
 }
 
 int stream_set_watch(StreamSet *set, int fd) {

@@ -68,6 +68,18 @@ void stream_set_observe(StreamSet *set,
                         void (*observer)(void *userdata, const Record *record),
                         void *userdata);
 
+/* Records that come by another way, and must take their place in time among those of the rings. */
+typedef struct StreamFeed {
+        void *userdata;
+        /* At the start of a drain. Returns the time of the first record, or INT64_MAX. */
+        nsec_t (*begin)(void *userdata, nsec_t until);
+        /* Hands out the records from before that time, and returns as begin() does. */
+        nsec_t (*advance)(void *userdata, nsec_t before);
+} StreamFeed;
+
+/* There is one at most. NULL ends it. */
+void stream_set_feed(StreamSet *set, const StreamFeed *feed);
+
 int stream_open(StreamSet *set, const StreamSpec *spec, Stream **ret, Error *error);
 void stream_free(Stream *stream);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Stream, stream_free)

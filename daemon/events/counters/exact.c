@@ -1,7 +1,5 @@
 #include <fcntl.h>
-#include <glob.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "daemon/config/probe-spec.h"
 #include "daemon/events/counters/exact.h"
@@ -71,28 +69,16 @@ static int counted_compare(const void *a, const void *b) {
 
 static void search_run(Job *job) {
         SearchJob *search = (SearchJob *) job;
-        const char *mount = search->hierarchy.mount;
+        g_autoptr(GArray) matches =
+                cgroup_matches_find(search->hierarchy.mount, search->patterns, CGROUPS_MAX + 1);
 
         search->found = g_array_new(false, false, sizeof(Counted));
-        STRV_FOREACH (pattern, search->patterns) {
-                g_autofree char *whole = g_strconcat(mount, *pattern, NULL);
-                _cleanup_(globfree) glob_t folders = {};
-                struct stat st;
+        FOREACH_ARRAY (match, (CgroupMatch *) matches->data, matches->len) {
+                g_autofree char *folder = hierarchy_perf_folder(&search->hierarchy, match->path);
+                Counted counted = { g_steal_pointer(&match->path), match->id,
+                                    negative_errno(open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) };
 
-                glob(whole, GLOB_ONLYDIR, NULL, &folders);
-                FOREACH_ARRAY (folder, folders.gl_pathv, folders.gl_pathc) {
-                        if (search->found->len > CGROUPS_MAX || stat(*folder, &st) < 0 ||
-                            !S_ISDIR(st.st_mode))
-                                continue;
-
-                        Counted counted = { g_canonicalize_filename(*folder + strlen(mount), "/"),
-                                            st.st_ino };
-                        g_autofree char *perf_folder =
-                                hierarchy_perf_folder(&search->hierarchy, counted.path);
-
-                        counted.fd = negative_errno(open(perf_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-                        g_array_append_val(search->found, counted);
-                }
+                g_array_append_val(search->found, counted);
         }
 }
 

@@ -52,16 +52,6 @@ static void see_count(Sampling *sampling, CpuSampling *cpu, uint64_t count) {
         }
 }
 
-static void cover(Sampling *sampling, nsec_t until) {
-        if (until <= sampling->covered_until)
-                return;
-
-        nsec_t offset = clock_from_monotonic(CLOCK_REALTIME, 0);
-        store_add_coverage(sampling->host->stages->store, sampling->event, sampling->covered_until + offset,
-                           until + offset);
-        sampling->covered_until = until;
-}
-
 /* The hits after a drain's last sample go to that sample. The next one may come long after, from a task that
  * had no part in them. */
 static void on_pass(void *userdata, const StreamPass *pass) {
@@ -69,7 +59,7 @@ static void on_pass(void *userdata, const StreamPass *pass) {
         CpuSampling *cpu = &sampling->cpus[pass->cpu];
         uint64_t reading[2];
 
-        cover(sampling, pass->until);
+        host_cover(sampling->host, sampling->event, &sampling->covered_until, pass->until);
         see_count(sampling, cpu, pass->last_count);
         if (!pass->has_later && (cpu->period > 1 || pass->was_full) &&
             read(sampling->tap->fds[pass->cpu], reading, sizeof(reading)) == sizeof(reading))

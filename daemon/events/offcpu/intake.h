@@ -1,0 +1,13 @@
+/* Takes samples of blocked time to the pipeline, in step with the rings, and keeps their rate in bounds. */
+#pragma once
+
+#include "daemon/events/host.h"
+#include "daemon/events/offcpu/sleeps.h"
+
+typedef struct SleepIntake SleepIntake;
+
+/* sleeps must outlive it, and so must count, which goes up at each sample. */
+int sleep_intake_new(
+        const EventsHost *host, Sleeps *sleeps, uint64_t *count, SleepIntake **ret, Error *error);
+void sleep_intake_free(SleepIntake *intake);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SleepIntake, sleep_intake_free)

@@ -1,0 +1,277 @@
+/* Samples the time that threads spend blocked.
+ *
+ * Which sleeps matter is known only at their end, and a sleeping thread's stack is as it left it. So a
+ * switch costs only a timestamp, and a stack is copied afterwards if its sleep is drawn: when the thread
+ * runs again, or by a sweep while it still sleeps. */
+
+#include "daemon/events/offcpu/sleeps-abi.h"
+#include "daemon/perf/task.bpf.h"
+
+#include <bpf/bpf_tracing.h>
+
+#define TASK_RUNNING 0
+#define PF_EXITING 0x00000004
+#define CGROUP_DEPTH_MAX 32
+
+/* A thread that blocked just before a sweep will most likely wake by itself. */
+#define ONGOING_MIN 100000000
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct kernfs_node {
+        __u64 id;
+};
+struct cgroup_subsys_state {
+        struct cgroup *cgroup;
+        struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+        struct cgroup_subsys_state self;
+        struct kernfs_node *kn;
+};
+struct css_set {
+        struct cgroup *dfl_cgrp;
+};
+struct cred {
+        struct {
+                __u32 val;
+        } uid;
+};
+struct task_struct___sleeper {
+        struct {
+                __u32 cpu;
+        } thread_info;
+        unsigned __state, flags;
+        int pid, tgid;
+        const struct cred *real_cred;
+        struct css_set *cgroups;
+};
+struct bpf_iter__task {
+        struct task_struct *task;
+};
+#pragma clang attribute pop
+
+#define SLEEPER(task) ((struct task_struct___sleeper *) (task))
+
+typedef struct Sleep {
+        __u64 since; /* the start of what has not been drawn from; 0 unless blocked */
+        __u64 ended; /* the length of a sleep, between the wake-up and the switch */
+} Sleep;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+        __uint(map_flags, BPF_F_NO_PREALLOC);
+        __type(key, int);
+        __type(value, Sleep);
+} sleeps SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_HASH);
+        __uint(max_entries, SLEEP_CGROUPS_MAX);
+        __type(key, __u64);
+        __type(value, __u8);
+} chosen_cgroups SEC(".maps");
+
+/* A sample on its way, for each source. */
+struct {
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+        __uint(max_entries, SLEEP_SOURCE_COUNT);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(SleepSample));
+} drafts SEC(".maps");
+
+/* A ring each, since a sweep can wait for a page in the middle of a record. */
+struct {
+        __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ended SEC(".maps"), ongoing SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(__u32));
+} bells SEC(".maps");
+
+SleepControl control;
+
+/* The kernel lends its tracing helpers only to programs under a GPL-compatible licence. */
+char program_license[] SEC("license") = "GPL";
+
+static __always_inline int is_chosen(struct task_struct *task) {
+        struct cgroup *cgroup = SLEEPER(task)->cgroups->dfl_cgrp;
+
+        if (SLEEPER(task)->flags & (PF_KTHREAD | PF_EXITING))
+                return 0;
+
+        for (int depth = 0; depth < CGROUP_DEPTH_MAX; depth++) {
+                __u64 id = cgroup->kn->id;
+
+                if (id == 0) /* above the root, where every read gives 0 */
+                        return 0;
+                if (bpf_map_lookup_elem(&chosen_cgroups, &id))
+                        return 1;
+                cgroup = cgroup->self.parent->cgroup;
+        }
+        return 0;
+}
+
+/* Returns the sample's weight, or 0 for none. On average that is the length. */
+static __always_inline __u64 draw(__u64 length, const SleepSource source) {
+        __u64 threshold = control.thresholds[source];
+        __u64 random = (__u64) bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32();
+
+        return length >= threshold ? length : random % threshold < length ? threshold : 0;
+}
+
+static __always_inline SleepSample *draft_of(__u32 source) {
+        return bpf_map_lookup_elem(&drafts, &source);
+}
+
+/* All but the user stack. The task must not be running. */
+static __always_inline void describe(SleepSample *draft, struct task_struct *task, __u64 weight) {
+        struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+        long size = bpf_get_task_stack(task, draft->kernel_frames, sizeof(draft->kernel_frames), 0);
+
+        draft->n_kernel_frames = size > 0 ? (__u64) size / sizeof(__u64) : 0;
+        draft->weight = weight;
+        draft->cgroup_id = SLEEPER(task)->cgroups->dfl_cgrp->kn->id;
+        draft->started = BPF_CORE_READ(leader, start_boottime);
+        draft->pid = SLEEPER(task)->tgid;
+        draft->tid = SLEEPER(task)->pid;
+        draft->nspid = innermost_pid(leader);
+        draft->uid = SLEEPER(task)->real_cred->uid.val;
+        draft->cpu = SLEEPER(task)->thread_info.cpu;
+        draft->is_32_bit = arch_save_registers(draft->registers, (struct pt_regs *) bpf_task_pt_regs(task));
+}
+
+/* room is a constant at each call, as the verifier demands of a reservation. */
+static __always_inline SleepSample *copy_into(void *ring,
+                                              struct task_struct *task,
+                                              __u64 sp,
+                                              __u64 n_blocks,
+                                              const __u64 room,
+                                              const Reach reach) {
+        SleepSample *sample = bpf_ringbuf_reserve(ring, sizeof(SleepSample) + room * COPY_BLOCK_SIZE, 0);
+
+        if (sample)
+                stack_read(sample->bytes, sp, n_blocks, room, task, reach);
+        return sample;
+}
+
+/* Returns a record to submit or discard, or NULL if the ring is full. */
+static __always_inline SleepSample *
+copy_stack(void *ring, SleepSample *draft, struct task_struct *task, const Reach reach) {
+        struct pt_regs *regs = (struct pt_regs *) bpf_task_pt_regs(task);
+        __u64 sp = ARCH_STACK_POINTER(regs), n_blocks = stack_blocks(sp, stack_top(task, regs, sp, reach));
+
+#define FIT(room) n_blocks <= room ? copy_into(ring, task, sp, n_blocks, room, reach)
+        SleepSample *sample = FIT(2) : FIT(4) : FIT(8) : FIT(32) : FIT(COPY_BLOCKS_MAX) : NULL;
+
+        draft->size = n_blocks * COPY_BLOCK_SIZE;
+        draft->time = bpf_ktime_get_ns();
+        if (sample)
+                bpf_probe_read_kernel(sample, sizeof(*sample), draft);
+        return sample;
+}
+
+static __always_inline void submit(void *ring, SleepSample *sample) {
+        int is_filling =
+                bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 3;
+
+        bpf_ringbuf_submit(sample, is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* What follows is a wait for the CPU, which is not blocked time. */
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(perfd_wake, struct task_struct *task) {
+        Sleep *sleep = bpf_task_storage_get(&sleeps, task, NULL, 0);
+        __u64 since = sleep ? __sync_lock_test_and_set(&sleep->since, 0) : 0, now;
+
+        if (since > 0 && (now = bpf_ktime_get_ns()) > since)
+                sleep->ended = now - since;
+        return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(perfd_switch, _Bool preempted, struct task_struct *previous, struct task_struct *next) {
+        Sleep *sleep;
+
+        if (!preempted && SLEEPER(previous)->__state != TASK_RUNNING && is_chosen(previous) &&
+            (sleep = bpf_task_storage_get(&sleeps, previous, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE)))
+                sleep->since = bpf_ktime_get_ns();
+
+        sleep = bpf_task_storage_get(&sleeps, next, NULL, 0);
+        if (!sleep)
+                return 0;
+
+        __u64 weight = sleep->ended > 0 ? draw(sleep->ended, SLEEP_ENDED) : 0;
+        *sleep = (Sleep){};
+        SleepSample *draft = weight > 0 ? draft_of(SLEEP_ENDED) : NULL;
+        if (!draft)
+                return 0;
+        if (draft->weight > 0)
+                __sync_fetch_and_add(&control.n_lost[SLEEP_ENDED], 1);
+        describe(draft, next, weight);
+
+        /* The next thread's memory cannot be read from here. Waking a perf ring's readers makes the CPU
+         * interrupt itself, and interrupts stay off until that thread has taken over. */
+        bpf_perf_event_output(ctx, &bells, BPF_F_CURRENT_CPU, &weight, sizeof(__u32));
+        return 0;
+}
+
+SEC("raw_tp/" ARCH_IRQ_WORK_TRACEPOINT)
+int perfd_woken(void *context) {
+        SleepSample *draft = draft_of(SLEEP_ENDED), *sample = NULL;
+
+        if (!draft || draft->weight == 0)
+                return 0;
+
+        if (draft->tid == (__u32) bpf_get_current_pid_tgid())
+                sample = copy_stack(&ended, draft, bpf_get_current_task_btf(), IN_TASK);
+        if (sample)
+                submit(&ended, sample);
+        else
+                __sync_fetch_and_add(&control.n_lost[SLEEP_ENDED], 1);
+        draft->weight = 0;
+        return 0;
+}
+
+static __always_inline int is_blocked(struct task_struct *task) {
+        return *(volatile unsigned *) &SLEEPER(task)->__state != TASK_RUNNING;
+}
+
+/* A sweep draws from what each sleep has lasted since the one before. Whoever swaps `since` out owns that
+ * time, so none is counted twice. */
+SEC("iter.s/task")
+int perfd_sweep(struct bpf_iter__task *context) {
+        struct task_struct *task = context->task;
+
+        if (!task || !is_blocked(task) || !is_chosen(task))
+                return 0;
+
+        Sleep *sleep = bpf_task_storage_get(&sleeps, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        SleepSample *draft = draft_of(SLEEP_ONGOING);
+        if (!sleep || !draft)
+                return 0;
+
+        __u64 since = *(volatile __u64 *) &sleep->since, now = bpf_ktime_get_ns();
+        if (since > 0 && now < since + ONGOING_MIN)
+                return 0;
+
+        /* With no start, it has slept since before its cgroup was chosen, and its time counts from now. */
+        __u64 weight = since > 0 ? draw(now - since, SLEEP_ONGOING) : 0;
+        if (weight == 0) {
+                __sync_val_compare_and_swap(&sleep->since, since, now);
+                return 0;
+        }
+
+        describe(draft, task, weight);
+        SleepSample *sample = copy_stack(&ongoing, draft, task, FROM_OUTSIDE);
+        if (!sample) {
+                /* It was drawn, so it keeps its weight for the next time. */
+                __sync_val_compare_and_swap(&sleep->since, since, now > weight ? now - weight : since);
+                __sync_fetch_and_add(&control.n_lost[SLEEP_ONGOING], 1);
+        } else if (__sync_val_compare_and_swap(&sleep->since, since, now) == since)
+                submit(&ongoing, sample);
+        else
+                bpf_ringbuf_discard(sample, BPF_RB_NO_WAKEUP); /* It woke, and the copy may be torn. */
+        return 0;
+}

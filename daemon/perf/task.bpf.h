@@ -1,0 +1,111 @@
+/* What the BPF programs read of a task. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "arch-bpf.h"
+#include "daemon/perf/copier-abi.h"
+
+#define COPY_SIZE_MAX ((COPY_BLOCKS_MAX - 1) * COPY_BLOCK_SIZE - COPY_RED_ZONE)
+#define PF_KTHREAD 0x00200000
+
+/* The few kernel fields that are read. libbpf finds their offsets in the running kernel's BTF. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct super_block {
+        __u32 s_dev;
+};
+struct inode {
+        struct super_block *i_sb;
+        unsigned long i_ino;
+        long long i_size;
+};
+struct file {
+        struct inode *f_inode;
+};
+struct mm_struct {
+        unsigned long mmap_base, start_code, start_stack;
+        unsigned long saved_auxv[1];
+        struct file *exe_file;
+};
+struct upid {
+        int nr;
+};
+struct pid {
+        unsigned level;
+        struct upid numbers[];
+};
+struct task_struct {
+        unsigned flags;
+        struct mm_struct *mm;
+        struct task_struct *group_leader;
+        struct pid *thread_pid;
+        __u64 start_boottime;
+        struct thread_struct thread;
+};
+#pragma clang attribute pop
+
+/* Where a program runs. Only one that may sleep can read another task's memory. */
+typedef enum Reach {
+        IN_TASK,
+        FROM_OUTSIDE,
+} Reach;
+
+static __always_inline long
+read_user(void *to, __u32 size, __u64 address, struct task_struct *task, const Reach reach) {
+        return reach == IN_TASK ? bpf_probe_read_user(to, size, (void *) address) :
+                                  bpf_copy_from_user_task(to, size, (void *) address, task, 0);
+}
+
+static __always_inline int is_near_above(__u64 top, __u64 sp) {
+        return top >= sp && top - sp <= COPY_SIZE_MAX;
+}
+
+/* Returns 0 if it is not known. */
+static __always_inline __u64 stack_top(struct task_struct *task,
+                                       struct pt_regs *regs,
+                                       __u64 sp,
+                                       const Reach reach) {
+        __u64 goroutine_stack[2];
+
+        __u64 top = BPF_CORE_READ(task, mm, start_stack);
+        if (is_near_above(top, sp))
+                return top;
+
+        /* A goroutine's descriptor opens with the bounds of its stack. */
+        if (read_user(goroutine_stack, sizeof(goroutine_stack), ARCH_GOROUTINE(regs), task, reach) == 0 &&
+            goroutine_stack[0] <= sp && is_near_above(goroutine_stack[1], sp) &&
+            (goroutine_stack[0] | goroutine_stack[1]) % 2048 == 0 &&
+            __builtin_popcountll(goroutine_stack[1] - goroutine_stack[0]) == 1)
+                return goroutine_stack[1] - 1;
+
+        /* glibc and musl put a thread's own data just above its stack. */
+        top = ARCH_THREAD_POINTER(task);
+        return is_near_above(top, sp) ? top : 0;
+}
+
+static __always_inline __u64 stack_blocks(__u64 sp, __u64 top) {
+        return top > 0 ? top / COPY_BLOCK_SIZE - (sp - COPY_RED_ZONE) / COPY_BLOCK_SIZE + 1 :
+                         COPY_BLOCKS_BLIND;
+}
+
+/* Block by block, since a large local array leaves pages that were never touched. Those read as zeroes. */
+static __always_inline void stack_read(
+        __u8 *to, __u64 sp, __u64 n_blocks, const __u64 room, struct task_struct *task, const Reach reach) {
+        __u64 start = (sp - COPY_RED_ZONE) & ~(COPY_BLOCK_SIZE - 1);
+
+        for (__u64 i = 0; i < room && i < n_blocks; i++)
+                read_user(to + i * COPY_BLOCK_SIZE, COPY_BLOCK_SIZE, start + i * COPY_BLOCK_SIZE, task,
+                          reach);
+}
+
+static __always_inline __u32 innermost_pid(struct task_struct *leader) {
+        struct pid *pid = BPF_CORE_READ(leader, thread_pid);
+        __u64 level = BPF_CORE_READ(pid, level);
+        struct upid *upid =
+                (void *) pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
+
+        return BPF_CORE_READ(upid, nr);
+}
