@@ -119,7 +119,8 @@ def test_processes_that_lived_20_ms(perfd, container, workload):
     stacks = perfd.wait_for_stacks(220, "main", "outer", "middle", "inner", cgroup=box.cgroup, comm="brief")
     assert sum(stack.count for stack in stacks if stack.truncated) <= 2
     found = groups(perfd, 29, cgroup=box.cgroup, comm="brief", by="pid,exe")
-    assert {group["labels"]["exe"] for group in found} == {"/app/brief"}
+    # A sample inside exec can come before the program is mapped.
+    assert {group["labels"].get("exe") for group in found} - {None} == {"/app/brief"}
     assert len({group["labels"]["pidns"] for group in found}) == 1
 
 

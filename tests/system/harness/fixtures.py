@@ -26,6 +26,15 @@ def daemon_factory():
         yield start
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """Losses and features that are off explain most failures."""
+    report = (yield).get_result()
+    for daemon in item.funcargs.values() if report.failed else ():
+        if isinstance(daemon, Daemon) and daemon.process and daemon.healthy():
+            report.sections.append(("perfd's status", daemon.request("/status").text))
+
+
 @pytest.fixture
 def start_daemon():
     """start_daemon(config, frequency=…, wrapper=…, wait=…) gives a running Daemon."""
