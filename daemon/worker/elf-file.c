@@ -1,5 +1,5 @@
 #include <elfutils/libdwelf.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "daemon/worker/elf-file.h"
 
@@ -75,7 +75,7 @@ bool elf_is_debug_file_of(Elf *candidate, Elf *elf) {
 
         const char *bytes = elf_rawfile(candidate, &size);
         return bytes && dwelf_elf_gnu_debuglink(elf, &checksum) &&
-               crc32_z(0, (const Bytef *) bytes, size) == checksum;
+               libdeflate_crc32(0, bytes, size) == checksum;
 }
 
 GArray *elf_code_segments(Elf *elf) {

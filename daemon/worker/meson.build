@@ -2,7 +2,8 @@ worker_sources = files(
         'elf-file.c',
         'sandbox.c',
         'sources.c')
-worker_dependencies = [unwind, dependency('libelf'), dependency('libdw'), dependency('libseccomp'), dependency('zlib')]
+worker_dependencies = [unwind, dependency('libelf'), dependency('libdw'), dependency('libseccomp'),
+                       dependency('libdeflate')]
 
 subdir('elf')
 subdir('dwarf')

@@ -1,7 +1,7 @@
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "daemon/worker/dwarf/unpack.h"
@@ -49,15 +49,24 @@ static Section find_section(Elf *file, const char *name) {
                           MIN(compressed.ch_size, IMAGE_SIZE_MAX), compressed.ch_type };
 }
 
-static bool unpack_section(const Section *section, uint8_t *destination) {
-        uLongf size = section->size;
+/* libdeflate takes a third of zlib's time. */
+static bool inflate_section(const Section *section, uint8_t *destination) {
+        struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+        bool done = inflater &&
+                    libdeflate_zlib_decompress(inflater, section->bytes, section->packed_size, destination,
+                                               section->size, NULL) == LIBDEFLATE_SUCCESS;
 
+        libdeflate_free_decompressor(inflater);
+        return done;
+}
+
+static bool unpack_section(const Section *section, uint8_t *destination) {
         switch (section->compression) {
         case 0:
                 memcpy(destination, section->bytes, section->size);
                 return true;
         case ELFCOMPRESS_ZLIB:
-                return uncompress(destination, &size, section->bytes, section->packed_size) == Z_OK;
+                return inflate_section(section, destination);
         case COMPRESSION_ZSTD:
                 return !ZSTD_isError(
                         ZSTD_decompress(destination, section->size, section->bytes, section->packed_size));
