@@ -5,7 +5,6 @@
 #include "daemon/perf/event.h"
 #include "daemon/status/status.h"
 
-#define DRAIN_INTERVAL (NSEC_PER_SEC / 2)
 #define TIMER_ACCURACY (10 * NSEC_PER_MSEC)
 #define SWEEP_INTERVAL NSEC_PER_SEC
 #define SHUTDOWN_TIMEOUT NSEC_PER_SEC
@@ -105,7 +104,7 @@ static void turn(Collector *collector, bool must_drain) {
                 drain(collector, now);
         if (inspected)
                 pipeline_resume(collector->pipeline);
-        if (must_drain && now > collector->swept + SWEEP_INTERVAL - DRAIN_INTERVAL / 2)
+        if (must_drain && now > collector->swept + SWEEP_INTERVAL * 3 / 4)
                 sweep(collector, now);
 
         symbols_flush(collector->stages.symbols);
@@ -119,13 +118,15 @@ static void on_request(void *collector) {
 }
 
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
-        turn(userdata, true);
-        return sd_event_source_set_time_relative(source, DRAIN_INTERVAL / NSEC_PER_USEC);
+        Collector *collector = userdata;
+
+        turn(collector, true);
+        return sd_event_source_set_time_relative(collector->timer,
+                                                 sampler_drain_interval(collector->sampler) / NSEC_PER_USEC);
 }
 
 static int on_rings(sd_event_source *source, int fd, uint32_t events, void *userdata) {
-        turn(userdata, true);
-        return 0;
+        return on_timer(source, 0, userdata);
 }
 
 static int on_offload(sd_event_source *source, int fd, uint32_t events, void *userdata) {
@@ -197,8 +198,8 @@ int collector_reload(Collector *collector, const Config *config, Error *error) {
         if (!collector->sampler || !sampler_matches(collector->sampler, config)) {
                 Sampler *sampler;
 
-                int r = sampler_new(config, DRAIN_INTERVAL, collector->streams, collector->pipeline,
-                                    collector->stages.store, &sampler, error);
+                int r = sampler_new(config, collector->streams, collector->pipeline, collector->stages.store,
+                                    &sampler, error);
                 if (r < 0)
                         return r;
 

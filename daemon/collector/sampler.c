@@ -7,6 +7,11 @@
  * it. */
 #define PERIOD_DETUNE 331
 
+/* Waking up costs as much as dozens of samples do. */
+#define SAMPLES_PER_DRAIN 100
+#define DRAIN_INTERVAL_MIN (NSEC_PER_SEC / 2)
+#define DRAIN_INTERVAL_MAX NSEC_PER_SEC
+
 #define PLAIN_COPY_SIZE (32 * KIB)
 #define USUAL_RECORD_SIZE KIB
 #define USUAL_COPY_SIZE (8 * KIB)
@@ -30,7 +35,7 @@ typedef struct CpuState {
 struct Sampler {
         uint64_t frequency;
         bool wants_bpf;
-        nsec_t period;
+        nsec_t period, drain_interval;
         Pipeline *pipeline;
         Store *store;
         Copier *copier;
@@ -125,21 +130,23 @@ static void start_copier(Sampler *sampler, StreamSet *streams, uint64_t samples_
 }
 
 int sampler_new(const Config *config,
-                nsec_t interval,
                 StreamSet *streams,
                 Pipeline *pipeline,
                 Store *store,
                 Sampler **ret,
                 Error *error) {
         g_autoptr(Sampler) sampler = g_malloc0(sizeof(Sampler) + cpu_count_possible() * sizeof(CpuState));
-        uint64_t frequency = permitted_frequency(config->frequency),
-                 samples_per_drain = frequency * interval / NSEC_PER_SEC + 1;
+        uint64_t frequency = permitted_frequency(config->frequency);
         nsec_t round_period = NSEC_PER_SEC / (nsec_t) frequency;
+        nsec_t interval = CLAMP(SAMPLES_PER_DRAIN * round_period / cpu_count_online(), DRAIN_INTERVAL_MIN,
+                                DRAIN_INTERVAL_MAX);
+        uint64_t samples_per_drain = interval / round_period + 1;
 
         *sampler = (Sampler){
                 .frequency = config->frequency,
                 .wants_bpf = config->bpf,
                 .period = round_period + round_period / PERIOD_DETUNE,
+                .drain_interval = interval,
                 .pipeline = pipeline,
                 .store = store,
         };
@@ -185,6 +192,10 @@ void sampler_free(Sampler *sampler) {
 
 bool sampler_matches(const Sampler *sampler, const Config *config) {
         return sampler->frequency == config->frequency && sampler->wants_bpf == config->bpf;
+}
+
+nsec_t sampler_drain_interval(const Sampler *sampler) {
+        return sampler->drain_interval;
 }
 
 nsec_t sampler_covered_until(const Sampler *sampler) {

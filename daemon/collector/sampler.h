@@ -7,7 +7,6 @@ typedef struct Sampler Sampler;
 
 /* interval is how often the rings are drained, which sets their size. */
 int sampler_new(const Config *config,
-                nsec_t interval,
                 StreamSet *streams,
                 Pipeline *pipeline,
                 Store *store,
@@ -21,6 +20,9 @@ bool sampler_matches(const Sampler *sampler, const Config *config);
 
 /* The end of its last drain, or before that its start. */
 nsec_t sampler_covered_until(const Sampler *sampler);
+
+/* What the rings are sized for. */
+nsec_t sampler_drain_interval(const Sampler *sampler);
 
 /* Around each drain. */
 void sampler_begin(Sampler *sampler);

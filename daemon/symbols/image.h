@@ -10,6 +10,8 @@
 
 #define COMPANIONS_MAX 2 /* the debug file, and the one that it shares with others */
 
+#define SHORTCUT_BITS 13
+
 typedef struct Image Image;
 
 /* What one source in a worker has told about an image, and what is still to be asked of it. */
@@ -64,6 +66,14 @@ typedef struct Binding {
         nsec_t retry_at; /* after the file could not be reached */
 } Binding;
 
+/* A place whose rule and frames are final, for as long as its image's spans last. */
+typedef struct Shortcut {
+        uint64_t source;
+        uint32_t generation, offset;
+        const Rule *rule;
+        const FrameList *frames;
+} Shortcut;
+
 struct Symbols {
         Offload *offload;
         Worker *worker, *background_worker;
@@ -76,6 +86,9 @@ struct Symbols {
         size_t size_max;
         nsec_t now, detail_busy_since;
         unsigned n_detail_jobs;
+        /* perfd runs briefly between others, with cold caches. Here a frame misses them once, not six times.
+         */
+        Shortcut shortcuts[1 << SHORTCUT_BITS];
 };
 
 /* Finds or makes it, and adds a reference. */

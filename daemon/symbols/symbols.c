@@ -89,23 +89,23 @@ static CodeState find_jit_code(
         return CODE_KNOWN;
 }
 
-static CodeState find_detail(
-        Symbols *symbols, const AddressSpace *space, const Mapping *mapping, uint64_t offset, Code *code) {
-        const Binding *binding = mapping->file->attachment.data;
-        Layer *detail = &binding->image->detail;
+/* Returns whether the frames are final. */
+static bool find_detail(const Image *image, uint64_t offset, Code *code) {
+        const Span *span = image->has_dwarf ? spans_find(&image->detail.spans, offset) : NULL;
 
-        const Span *span = spans_find(&detail->spans, offset);
-        if (span) {
-                code->frames = span->frames ?: code->frames;
-                return CODE_KNOWN;
-        }
+        if (span && span->frames)
+                code->frames = span->frames;
+        return span || !image->has_dwarf;
+}
 
-        bool keeps_up =
-                symbols->n_detail_jobs == 0 || symbols->now < symbols->detail_busy_since + DETAIL_PATIENCE;
-        return symbols->now >= binding->retry_at &&
-                               layer_want(symbols, detail, offset, space->thread, mapping) && keeps_up ?
-                       CODE_COARSE :
-                       CODE_KNOWN;
+static bool detail_keeps_up(const Symbols *symbols) {
+        return symbols->n_detail_jobs == 0 || symbols->now < symbols->detail_busy_since + DETAIL_PATIENCE;
+}
+
+static Shortcut *shortcut_slot(Symbols *symbols, const Layer *layer, uint64_t offset) {
+        uint64_t mixed = (offset ^ layer->source << 32) * UINT64_C(0x9e3779b97f4a7c15);
+
+        return &symbols->shortcuts[mixed >> (64 - SHORTCUT_BITS)];
 }
 
 /* NULL until the file has been identified. */
@@ -137,7 +137,7 @@ static CodeState find_file_code(Symbols *symbols,
                                 const AddressSpace *space,
                                 const Mapping *mapping,
                                 uint64_t address,
-                                bool with_detail,
+                                bool is_guess,
                                 Code *ret) {
         bool reachable = symbols->now >= binding_of(mapping->file)->retry_at;
         uint64_t offset = file_offset(mapping, address);
@@ -151,16 +151,36 @@ static CodeState find_file_code(Symbols *symbols,
                 return find_jit_code(symbols, space, mapping, address, ret);
 
         ret->exports = image->exports;
-        const Span *span = spans_find(&image->code.spans, offset);
+
+        Layer *layer = &image->code;
+        Shortcut *shortcut = shortcut_slot(symbols, layer, offset);
+        if (shortcut->offset == offset && shortcut->source == layer->source &&
+            shortcut->generation == layer->generation) {
+                ret->rule = shortcut->rule;
+                ret->frames = shortcut->frames;
+                return CODE_KNOWN;
+        }
+
+        const Span *span = spans_find(&layer->spans, offset);
         if (!span)
-                return reachable && layer_want(symbols, &image->code, offset, space->thread, mapping) ?
+                return reachable && layer_want(symbols, layer, offset, space->thread, mapping) ?
                                CODE_PENDING :
                                CODE_UNREACHABLE;
 
         ret->rule = span->rule;
         ret->frames = span->frames;
-        return with_detail && image->has_dwarf ? find_detail(symbols, space, mapping, offset, ret) :
-                                                 CODE_KNOWN;
+        /* A guess is mostly wrong, and earns neither detail nor a shortcut. */
+        if (is_guess)
+                return CODE_KNOWN;
+        if (!find_detail(image, offset, ret))
+                return reachable && layer_want(symbols, &image->detail, offset, space->thread, mapping) &&
+                                       detail_keeps_up(symbols) ?
+                               CODE_COARSE :
+                               CODE_KNOWN;
+
+        if (offset <= UINT32_MAX)
+                *shortcut = (Shortcut){ layer->source, layer->generation, offset, ret->rule, ret->frames };
+        return CODE_KNOWN;
 }
 
 CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret) {
@@ -169,7 +189,7 @@ CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t add
         *ret = (Code){};
         if (!mapping)
                 return CODE_UNMAPPED;
-        return mapping->file ? find_file_code(symbols, space, mapping, address, true, ret) :
+        return mapping->file ? find_file_code(symbols, space, mapping, address, false, ret) :
                                find_jit_code(symbols, space, mapping, address, ret);
 }
 
@@ -184,7 +204,7 @@ bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t addr
                 return true;
         }
 
-        find_file_code(symbols, space, mapping, address, false, &code);
+        find_file_code(symbols, space, mapping, address, true, &code);
         return !binding_of(mapping->file)->identifying;
 }
 
@@ -213,18 +233,16 @@ static void wanting_done(void *p) {
 }
 
 Symbols *symbols_new(Offload *offload) {
-        Symbols *symbols = g_new(Symbols, 1);
+        Symbols *symbols = g_new0(Symbols, 1);
 
-        *symbols = (Symbols){
-                .offload = offload,
-                .worker = worker_new(false, WORKER_TIMEOUT),
-                .background_worker = worker_new(true, BACKGROUND_WORKER_TIMEOUT),
-                .images = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify) image_free),
-                .wanting = g_ptr_array_new_with_free_func(wanting_done),
-                .scratch = g_ptr_array_new_with_free_func(g_free),
-                .sought = g_ptr_array_new(),
-                .size_max = CACHE_SIZE_BASE + cpu_count_online() * CACHE_SIZE_PER_CPU,
-        };
+        symbols->offload = offload;
+        symbols->worker = worker_new(false, WORKER_TIMEOUT);
+        symbols->background_worker = worker_new(true, BACKGROUND_WORKER_TIMEOUT);
+        symbols->images = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify) image_free);
+        symbols->wanting = g_ptr_array_new_with_free_func(wanting_done);
+        symbols->scratch = g_ptr_array_new_with_free_func(g_free);
+        symbols->sought = g_ptr_array_new();
+        symbols->size_max = CACHE_SIZE_BASE + cpu_count_online() * CACHE_SIZE_PER_CPU;
         return symbols;
 }
 

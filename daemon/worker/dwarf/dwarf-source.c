@@ -11,6 +11,7 @@
 
 /* libdw keeps all that it has parsed, megabytes for one C++ unit, and cannot be made to let go of a part. */
 #define PARSED_SIZE_MAX (6 * MIB)
+#define MEASURE_STEP (64 * KIB)
 
 typedef struct DwarfSource {
         Source source;
@@ -20,7 +21,7 @@ typedef struct DwarfSource {
         DebugInfo own, shared;
         char shared_build_id[BUILD_ID_HEX_SIZE];
         Scopes *scopes;
-        size_t n_units; /* that had been parsed when the heap was last measured */
+        size_t measured_at; /* bytes of the units that had been parsed when the heap was last measured */
 } DwarfSource;
 
 static GQueue sources;
@@ -30,7 +31,7 @@ static void source_forget_parsed(DwarfSource *source) {
                 return;
 
         g_clear_pointer(&source->scopes, scopes_free);
-        source->n_units = 0;
+        source->measured_at = 0;
         debug_info_restart(&source->own);
         debug_info_restart(&source->shared);
         if (source->own.dwarf && source->shared.dwarf)
@@ -45,11 +46,13 @@ static size_t heap_size(void) {
 
 static void dwarf_source_rest(Source *base) {
         DwarfSource *source = (DwarfSource *) base;
-        size_t n_before = source->n_units;
+        size_t parsed = source->scopes ? scopes_parsed_bytes(source->scopes) : 0;
 
-        /* Measuring is slow, and the heap grows by units. */
-        source->n_units = source->scopes ? scopes_count_units(source->scopes) : 0;
-        if (source->n_units == n_before || heap_size() <= PARSED_SIZE_MAX)
+        /* Measuring is slow. */
+        if (parsed < source->measured_at + MEASURE_STEP)
+                return;
+        source->measured_at = parsed;
+        if (heap_size() <= PARSED_SIZE_MAX)
                 return;
 
         /* The one that was just used goes last. */

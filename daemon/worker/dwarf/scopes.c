@@ -13,6 +13,7 @@ struct Scopes {
         Dwarf *dwarf;
         GArray *units;         /* of Range; made only when .debug_aranges has no answer */
         GHashTable *functions; /* a unit's offset to its array of Range */
+        size_t parsed_bytes;
 };
 
 Scopes *scopes_new(Dwarf *dwarf) {
@@ -29,8 +30,8 @@ void scopes_free(Scopes *scopes) {
         g_free(scopes);
 }
 
-size_t scopes_count_units(const Scopes *scopes) {
-        return g_hash_table_size(scopes->functions);
+size_t scopes_parsed_bytes(const Scopes *scopes) {
+        return scopes->parsed_bytes;
 }
 
 static void ranges_add(GArray *ranges, Dwarf_Die *die) {
@@ -111,6 +112,13 @@ static bool enter_child(Dwarf_Die *die, uint64_t address) {
         return false;
 }
 
+static size_t unit_size(Dwarf *dwarf, Dwarf_Die *unit) {
+        Dwarf_Off start = dwarf_dieoffset(unit) - dwarf_cuoffset(unit), end = start;
+
+        dwarf_nextcu(dwarf, start, &end, NULL, NULL, NULL, NULL);
+        return end - start;
+}
+
 size_t scopes_find(Scopes *scopes, Dwarf_Die *unit, uint64_t address, Dwarf_Die ret[static SCOPES_MAX]) {
         void *key = GSIZE_TO_POINTER(dwarf_dieoffset(unit));
         GArray *functions = g_hash_table_lookup(scopes->functions, key);
@@ -122,6 +130,7 @@ size_t scopes_find(Scopes *scopes, Dwarf_Die *unit, uint64_t address, Dwarf_Die 
                 index_functions(functions, unit, 0);
                 g_array_sort(functions, range_compare);
                 g_hash_table_insert(scopes->functions, key, functions);
+                scopes->parsed_bytes += unit_size(scopes->dwarf, unit);
         }
 
         for (bool found = ranges_find(scopes, functions, address, &die); found && n < SCOPES_MAX;
