@@ -91,6 +91,8 @@ int client_call(Client *client, Call call, GString **ret, Error *error) {
                 return explain_transfer(client, code, error);
 
         curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+        if (status / 100 != 2 && call.refusal)
+                *call.refusal = json_tokener_parse(body->str);
         if (status / 100 != 2)
                 return explain_status(status, body->str, error);
 

@@ -16,6 +16,7 @@ typedef struct Call {
         const char *path;
         const Query *query;
         json_object *body;
+        json_object **refusal; /* optional: gets the reply that comes with an error */
 } Call;
 
 Client *client_new(const char *socket_path);

@@ -18,6 +18,7 @@ typedef enum OptionSet {
         OPTIONS_DIFF = 1 << 10,
         OPTIONS_LIVE = 1 << 11,
         OPTIONS_PROBE = 1 << 12,
+        OPTIONS_RECORDER = 1 << 13,
 } OptionSet;
 
 typedef struct Invocation Invocation;
@@ -41,8 +42,8 @@ struct Invocation {
         Client *client;
 };
 
-extern const Command command_counters, command_diff, command_events, command_labels, command_profile,
-        command_samples, command_status, command_token, command_top;
+extern const Command command_counters, command_diff, command_events, command_labels, command_probe,
+        command_profile, command_recorder, command_samples, command_status, command_token, command_top;
 
 /* Asks with the invocation's query, after the wait that --seconds asks for. Prints the reply if --json was
  * given, and otherwise has print do so. */

@@ -35,9 +35,20 @@ _perfctl_value() {
         esac
 }
 
+_perfctl_probe() {
+        case $verb in
+        '') _perfctl_offer < <(printf '%s\n' list add remove) ;;
+        add)
+                compopt -o nospace 2>/dev/null
+                _perfctl_offer < <(printf '%s:\n' uprobe uretprobe kprobe kretprobe tracepoint function)
+                ;;
+        remove) _perfctl_offer < <(_perfctl_ask probe list | sed '1d; s/ .*//') ;;
+        esac
+}
+
 _perfctl() {
-        local words=() socket=() command='' option='' word i
-        local flags=' --json --help -h --version --lines --plumbing --stacks '
+        local words=() socket=() command='' verb='' option='' word i
+        local flags=' --json --help -h --version --lines --plumbing --stacks --record '
         COMPREPLY=()
 
         # bash splits words at colons and equals signs, and replaces only the last piece.
@@ -59,6 +70,7 @@ _perfctl() {
                 elif [[ $word == -* ]]; then
                         [[ $flags == *" $word "* ]] || option=$word
                 else
+                        verb=${verb:-${command:+$word}}
                         command=${command:-$word}
                 fi
         done
@@ -69,6 +81,8 @@ _perfctl() {
                 _perfctl_offer < <(_perfctl_ask --help | sed -nE 's/^  ([a-z]+) .*/\1/p')
         elif [[ $command == labels && $current != -* ]]; then
                 _perfctl_offer < <(_perfctl_ask labels)
+        elif [[ $command == probe && $current != -* ]]; then
+                _perfctl_probe
         else
                 _perfctl_offer < <(_perfctl_options)
         fi

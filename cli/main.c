@@ -12,8 +12,9 @@ enum {
 };
 
 static const Command *const commands[] = {
-        &command_top,    &command_samples, &command_profile, &command_diff,  &command_counters,
-        &command_labels, &command_events,  &command_status,  &command_token, NULL,
+        &command_top,      &command_samples, &command_profile,  &command_diff,
+        &command_counters, &command_probe,   &command_recorder, &command_labels,
+        &command_events,   &command_status,  &command_token,    NULL,
 };
 
 static void print_help(const Command *command) {

@@ -35,6 +35,14 @@ static const Option options[] = {
         { "format", "FORMAT", "One of the formats above", OPTIONS_OUTPUT },
         { "window", "TIME", "How far back to look (default 10s)", OPTIONS_LIVE },
         { "delay", "TIME", "Time between updates (default 2s)", OPTIONS_LIVE, false, 'd' },
+        { "cgroup", "PATH", "Only its hits count, and a file is looked for in its container",
+          OPTIONS_PROBE },
+        { "for", "TIME", "How long the probes stay (default 10m)", OPTIONS_PROBE },
+        { "record", NULL, "Keep them in the flight recorder, and not in history", OPTIONS_PROBE },
+        { "from", "TIME", "Start: -90s, now-1h, RFC 3339 or Unix time (default all)", OPTIONS_RECORDER,
+          true },
+        { "until", "TIME", "End (default now)", OPTIONS_RECORDER, true },
+        { "stacks", NULL, "Show each event's whole stack", OPTIONS_RECORDER },
         { "json", NULL, "Print perfd's reply as JSON", OPTIONS_JSON },
         { "socket", "PATH", "perfd's socket (default /run/perfd/perfd.sock)" },
         { "help", NULL, "Show help", .letter = 'h' },
@@ -84,7 +92,8 @@ static int option_parse(char **words, Invocation *invocation, Error *error) {
         const Option *option = option_find(command, word);
         bool has_value = value || (words[1] && !g_str_has_prefix(words[1], "--"));
 
-        if (!option && is_long && command_takes(command, &label)) {
+        /* To a command that selects, --cgroup is the label. */
+        if ((!option || option->set == OPTIONS_PROBE) && is_long && command_takes(command, &label)) {
                 if (!has_value)
                         return error_set(error, EINVAL,
                                          "%s is not an option, or is a label without its value. See: "

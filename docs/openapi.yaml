@@ -139,6 +139,74 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Counters"}}}
         default: *error
 
+  /probes:
+    get:
+      summary: The probes, with their exact counts
+      x-access: read
+      responses:
+        "200":
+          description: Those of the config and those that were added.
+          content: &probes {application/json: {schema: {$ref: "#/components/schemas/Probes"}}}
+        default: *error
+    post:
+      summary: Adds probes
+      description: The reply comes once they are in place. probes.md is the guide.
+      x-access: admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - &new_probe {$ref: "#/components/schemas/NewProbe"}
+                - {type: array, minItems: 1, maxItems: 64, items: *new_probe}
+      responses:
+        "201": {description: All were added., content: *probes}
+        "409": {description: A name is taken. The others of the list were added., content: *probes}
+        "422": {description: A probe cannot be placed. The others of the list were added., content: *probes}
+        default: *error
+
+  /probes/{name}:
+    delete:
+      summary: Removes a probe
+      description: Its samples stay in history. One from the config comes back at the next reload.
+      x-access: admin
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - {name: cgroup, in: query, description: Only the one for this cgroup., schema: {type: string}}
+      responses:
+        "204": {description: It is gone.}
+        default: *error
+
+  /recorder:
+    get:
+      summary: The flight recorder's newest events, oldest first
+      x-access: read
+      parameters:
+        - {name: from, in: query, description: As elsewhere; by default all that is kept., schema: {type: string}}
+        - *until
+        - {name: event, in: query, description: One event or probe; all by default., schema: {type: string}}
+        - *labels
+        - *match
+        - *focus
+        - *lines
+        - *plumbing
+        - name: limit
+          in: query
+          description: Most events. The default is 100 for `json`, and for a trace 20000, which is the most.
+          schema: {type: integer, minimum: 1}
+        - name: format
+          in: query
+          description: "`perfetto` is another name for `trace`."
+          schema: {enum: [json, trace, perfetto], default: json}
+      responses:
+        "200":
+          description: The events.
+          content:
+            application/json:
+              schema: {oneOf: [{$ref: "#/components/schemas/Recording"}, {$ref: "#/components/schemas/Trace"}]}
+        default: *error
+
   /labels:
     get:
       summary: The labels that the caller can select and group by
@@ -640,6 +708,76 @@ components:
             properties:
               event: {type: string}
               reason: {type: string}
+
+    NewProbe:
+      type: object
+      required: [probe]
+      additionalProperties: false
+      properties:
+        probe: {type: string, examples: ["uprobe:/usr/bin/db:run_query", "tracepoint:sched:sched_switch"]}
+        name: {type: string, description: What `event` selects it by. By default its symbol.}
+        cgroup: {type: string, description: "Only its hits count, and a path is its container's."}
+        seconds: {type: integer, minimum: 1, maximum: 2592000, default: 600}
+        record: {type: boolean, description: "Keep it in the flight recorder, and not in history."}
+
+    Probes:
+      allOf: [{$ref: "#/components/schemas/Reply"}]
+      required: [probes]
+      properties:
+        probes:
+          type: array
+          items:
+            type: object
+            required: [name, probe, count, state, record]
+            properties:
+              name: {type: string}
+              probe: {type: string}
+              cgroup: {type: string}
+              record: {type: boolean}
+              count: *count
+              state: {enum: [placing, active, waiting]}
+              reason: {type: string, description: Why it is waiting.}
+              expires: *time
+        error: {type: string, description: The errors of `failed` in one text.}
+        failed:
+          type: array
+          items:
+            type: object
+            required: [name, probe, error]
+            properties: {name: {type: string}, probe: {type: string}, error: {type: string}}
+
+    Recording:
+      description: From `from` to `until`, no event is missing. Some rings may reach further back.
+      allOf: [{$ref: "#/components/schemas/Reply"}]
+      required: [from, until, events]
+      properties:
+        from: *time
+        until: *time
+        events:
+          type: array
+          items:
+            type: object
+            required: [event, time, monotonic_ns, cpu, count, labels, truncated, stack]
+            properties:
+              event: {type: string}
+              time: *time
+              monotonic_ns: *count
+              cpu: *count
+              count: {type: integer, description: "The event's count on this CPU, this one included."}
+              pid: *count
+              tid: *count
+              labels: {$ref: "#/components/schemas/Labels"}
+              truncated: {type: boolean}
+              stack: {type: array, description: Outermost first., items: {$ref: "#/components/schemas/Function"}}
+
+    Trace:
+      description: The Trace Event Format, with an instant for each event. Times are on CLOCK_MONOTONIC.
+      type: object
+      required: [traceEvents]
+      properties:
+        displayTimeUnit: {type: string}
+        otherData: {type: object, properties: {from: *time, until: *time}}
+        traceEvents: {type: array, items: {type: object}}
 
     Status:
       description: |

@@ -14,7 +14,9 @@ libapi = static_library('api',
         'endpoints/counters.c',
         'endpoints/diff.c',
         'endpoints/page.c',
+        'endpoints/probes.c',
         'endpoints/profile.c',
+        'endpoints/recorder.c',
         'endpoints/samples.c',
         'endpoints/series.c',
         'endpoints/status.c',
@@ -39,7 +41,7 @@ libapi = static_library('api',
         'server.c',
         push_sources,
         querier_proto,
-        dependencies : [config, encode, status, web, libsystemd, xxhash,
+        dependencies : [config, encode, events, status, web, libsystemd, xxhash,
                         dependency('gnutls'), dependency('libmicrohttpd')])
 
-api = declare_dependency(link_with : libapi, sources : querier_proto[1], dependencies : [config, encode, status])
+api = declare_dependency(link_with : libapi, sources : querier_proto[1], dependencies : [config, encode, events, status])

@@ -34,6 +34,13 @@ static const Route routes[] = {
         { "GET", "/*", ACCESS_RESTRICTED, serve_page, .selects = true, .quick = true },
 };
 
+static const Route probe_routes[] = {
+        { "GET", "/probes", ACCESS_READ, serve_probes, .quick = true },
+        { "POST", "/probes", ACCESS_ADMIN, serve_add_probes },
+        { "DELETE", "/probes/*", ACCESS_ADMIN, serve_remove_probe, "cgroup" },
+        { "GET", "/recorder", ACCESS_READ, serve_recorder, "format", .selects = true },
+};
+
 static int server_open(Server *server, const Config *config, Error *error) {
         Api *api = &server->api;
 
@@ -44,6 +51,11 @@ static int server_open(Server *server, const Config *config, Error *error) {
         server->router = router_new(api->token);
         FOREACH_ARRAY (route, routes, G_N_ELEMENTS(routes))
                 router_add(server->router, route, api);
+        if (api->probes) {
+                FOREACH_ARRAY (route, probe_routes, G_N_ELEMENTS(probe_routes))
+                        router_add(server->router, route, api);
+                metrics_add_source(api->metrics, probes_write_metrics, api->probes);
+        }
 
         r = http_new(config, server->router, &server->http, error);
         if (r < 0)
@@ -54,11 +66,12 @@ static int server_open(Server *server, const Config *config, Error *error) {
         return http_serve(server->http, error);
 }
 
-int server_start(const Config *config, Store *store, Server **ret, Error *error) {
+int server_start(const Config *config, Store *store, Probes *probes, Server **ret, Error *error) {
         nsec_t now = clock_now(CLOCK_REALTIME);
         g_autoptr(Server) server = g_new(Server, 1);
 
         *server = (Server){ .api = { .store = store,
+                                     .probes = probes,
                                      .started = now,
                                      .started_monotonic = clock_now(CLOCK_MONOTONIC),
                                      .metrics = metrics_new(store, now) } };
@@ -84,12 +97,4 @@ void server_reload(Server *server, const Config *config) {
         server->api.frequency = config->frequency;
         router_set_allowed_hosts(server->router, config->allowed_hosts);
         push_configure(server->push, config);
-}
-
-void server_add_route(Server *server, const Route *route, void *userdata) {
-        router_add(server->router, route, userdata);
-}
-
-void server_add_metrics(Server *server, void (*write)(GString *text, void *userdata), void *userdata) {
-        metrics_add_source(server->api.metrics, write, userdata);
 }

@@ -4,20 +4,15 @@
 #include "daemon/api/route.h"
 #include "daemon/store/store.h"
 
+typedef struct Probes Probes;
 typedef struct Server Server;
 
 /* Takes a Unix socket passed by systemd if there is one. A default port that is taken is no failure: it
- * turns the "tcp" feature off. config is not kept. */
-int server_start(const Config *config, Store *store, Server **ret, Error *error);
+ * turns the "tcp" feature off. config is not kept. probes is NULL where there is no collector. */
+int server_start(const Config *config, Store *store, Probes *probes, Server **ret, Error *error);
 /* Ends running requests and joins the threads. */
 void server_free(Server *server);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_free)
 
 /* Called on the collector's thread, so it does not wait. */
 void server_reload(Server *server, const Config *config);
-
-/* Any thread may call these at any time. Neither route nor userdata is copied, and both must last until
- * server_free(). */
-void server_add_route(Server *server, const Route *route, void *userdata);
-/* write adds to every scrape of /metrics, with the help of daemon/api/metrics/exposition.h. */
-void server_add_metrics(Server *server, void (*write)(GString *text, void *userdata), void *userdata);

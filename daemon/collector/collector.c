@@ -177,8 +177,11 @@ int collector_new(sd_event *event, const Config *config, Store *store, Collector
         stages->symbols = symbols_new(collector->offload);
         stages->runtimes = runtimes_new(collector->offload, stages->symbols);
         collector->pipeline = pipeline_new(stages);
-        collector->events = events_new(&(EventsHost){ event, collector->offload, collector->streams,
-                                                      collector->pipeline, stages, on_request, collector });
+        r = events_new(&(EventsHost){ event, collector->offload, collector->streams, collector->pipeline,
+                                      stages, on_request, collector },
+                       &collector->events);
+        if (r < 0)
+                return error_set(error, r, "Cannot set up the collector: %m");
 
         r = collector_reload(collector, config, error);
         if (r < 0)

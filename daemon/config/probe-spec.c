@@ -125,7 +125,7 @@ void probe_spec_unref(ProbeSpec *spec) {
 
 bool probe_spec_equal(const ProbeSpec *a, const ProbeSpec *b) {
         return g_str_equal(a->name, b->name) && g_str_equal(a->text, b->text) &&
-               g_strcmp0(a->cgroup, b->cgroup) == 0 && a->record == b->record && a->lifetime == b->lifetime;
+               g_strcmp0(a->cgroup, b->cgroup) == 0 && a->use == b->use && a->lifetime == b->lifetime;
 }
 
 int probe_spec_check_apart(const ProbeSpec *spec, const ProbeSpec *other, Error *error) {
@@ -133,7 +133,8 @@ int probe_spec_check_apart(const ProbeSpec *spec, const ProbeSpec *other, Error 
                 return 0;
 
         /* One event may be both sampled and recorded, and off-CPU time may be on for many cgroups. */
-        if (spec->record != other->record && g_str_equal(spec->text, other->text))
+        if ((spec->use == PROBE_RECORDED) != (other->use == PROBE_RECORDED) &&
+            g_str_equal(spec->text, other->text))
                 return 0;
         if (spec->kind != PROBE_OFF_CPU)
                 return error_set(error, EEXIST, "there is a probe named %s already", spec->name);
@@ -148,7 +149,7 @@ static int specs_add(GPtrArray *specs,
                      const char *name,
                      const char *text,
                      const char *cgroup,
-                     bool record,
+                     ProbeUse use,
                      Error *error) {
         g_autoptr(ProbeSpec) spec = NULL;
 
@@ -160,7 +161,7 @@ static int specs_add(GPtrArray *specs,
         int r = probe_spec_parse(name, text, cgroup, &spec, error);
         if (r < 0)
                 return r;
-        spec->record = record;
+        spec->use = use;
 
         FOREACH_POINTER (const ProbeSpec, other, specs) {
                 r = probe_spec_check_apart(spec, other, error);
@@ -201,18 +202,21 @@ int probe_specs_from_config(const Config *config, GPtrArray **ret, Error *error)
                 g_auto(GStrv) parts = g_regex_split_simple("\\s+cgroup\\s*=\\s*", sides[1], 0, 0);
 
                 r = r     ?:
-                            specs_add(specs, sides[0], parts[0], parts[1], take_name(recorded, sides[0]),
-                                      error);
+                            specs_add(specs, sides[0], parts[0], parts[1],
+                                      take_name(recorded, sides[0]) ? PROBE_RECORDED : PROBE_STORED, error);
         }
 
         bool records_off_cpu = config->off_cpu_cgroups[0] && g_hash_table_remove(recorded, OFF_CPU_EVENT);
-        STRV_FOREACH (cgroup, (char **) config->off_cpu_cgroups)
-                r = r ?: specs_add(specs, NULL, OFF_CPU_EVENT, *cgroup, records_off_cpu, error);
+        STRV_FOREACH (cgroup, (char **) config->off_cpu_cgroups) {
+                r = r ?: specs_add(specs, NULL, OFF_CPU_EVENT, *cgroup, PROBE_RESERVED, error);
+                if (records_off_cpu)
+                        r = r ?: specs_add(specs, NULL, OFF_CPU_EVENT, *cgroup, PROBE_RECORDED, error);
+        }
         STRV_FOREACH (name, (char **) config->sampled_events)
-                r = r ?: specs_add(specs, NULL, *name, NULL, false, error);
+                r = r ?: specs_add(specs, NULL, *name, NULL, PROBE_RESERVED, error);
         STRV_FOREACH (name, (char **) config->recorded_events)
                 if (g_hash_table_contains(recorded, *name))
-                        r = r ?: specs_add(specs, NULL, *name, NULL, true, error);
+                        r = r ?: specs_add(specs, NULL, *name, NULL, PROBE_RECORDED, error);
         if (r < 0)
                 return r;
 

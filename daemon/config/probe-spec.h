@@ -19,15 +19,21 @@ typedef enum ProbeKind {
         PROBE_EVENT,
 } ProbeKind;
 
+typedef enum ProbeUse {
+        PROBE_STORED,
+        PROBE_RECORDED, /* it goes to the flight recorder, and not to the store */
+        PROBE_RESERVED, /* [events] samples it, so here it only takes up its name */
+} ProbeUse;
+
 /* Counted. Any thread may read it, so it is not changed once it has been handed on. */
 typedef struct ProbeSpec {
         char *name;
         char *text;
         char *cgroup; /* NULL for the whole host */
         ProbeKind kind;
-        char *place;     /* a uprobe's file or a tracepoint's group */
-        char *symbol;    /* or the name of the tracepoint or the event, or the pattern */
-        bool record;     /* it goes to the flight recorder, and not to the store */
+        char *place;  /* a uprobe's file or a tracepoint's group */
+        char *symbol; /* or the name of the tracepoint or the event, or the pattern */
+        ProbeUse use;
         nsec_t lifetime; /* 0 for one from the config */
 } ProbeSpec;
 
@@ -43,6 +49,11 @@ int probe_spec_check_apart(const ProbeSpec *spec, const ProbeSpec *other, Error 
 
 static inline bool probe_spec_has_file(const ProbeSpec *spec) {
         return spec->kind == PROBE_UPROBE || spec->kind == PROBE_URETPROBE;
+}
+
+/* The root cgroup holds everything, so it filters nothing. */
+static inline bool probe_spec_has_cgroup(const ProbeSpec *spec) {
+        return spec->cgroup && spec->cgroup[1];
 }
 
 /* Of ProbeSpec: all that [events], [probes] and [recorder] ask for. */

@@ -10,6 +10,8 @@ struct Events {
         Usage *usage;
         SampledEvents *sampled;
         OffCpu *off_cpu;
+        Recorder *recorder;
+        Probes *probes;
 
         char *counter_settings;
         CounterPlan *plan;
@@ -17,14 +19,19 @@ struct Events {
         ExactCounters *exact;
 };
 
-Events *events_new(const EventsHost *host) {
-        Events *events = g_new(Events, 1);
+int events_new(const EventsHost *host, Events **ret) {
+        Events *events = *ret = g_new(Events, 1);
 
         *events = (Events){ *host };
         events->usage = usage_new(&events->host);
         events->sampled = sampled_events_new(&events->host);
         events->off_cpu = off_cpu_new(&events->host);
-        return events;
+        return recorder_new(&events->host, &events->recorder) ?:
+                       probes_new(&events->host, events->recorder, &events->probes);
+}
+
+Probes *events_probes(const Events *events) {
+        return events->probes;
 }
 
 static void store_counters(Events *events, nsec_t now) {
@@ -67,6 +74,7 @@ void events_configure(Events *events, const Config *config) {
         configure_counters(events, config);
         sampled_events_configure(events->sampled, config->sampled_events);
         off_cpu_configure(events->off_cpu, config);
+        probes_configure(events->probes, config);
 }
 
 void events_sweep(Events *events, nsec_t now) {
@@ -74,9 +82,12 @@ void events_sweep(Events *events, nsec_t now) {
         usage_sweep(events->usage, now);
         sampled_events_sweep(events->sampled);
         off_cpu_sweep(events->off_cpu);
+        probes_sweep(events->probes, now);
 }
 
 void events_stop(Events *events) {
+        if (events->probes)
+                probes_stop(events->probes);
         close_counters(events);
         usage_stop(events->usage);
         g_clear_pointer(&events->sampled, sampled_events_free);
@@ -84,6 +95,8 @@ void events_stop(Events *events) {
 }
 
 void events_free(Events *events) {
+        g_clear_pointer(&events->probes, probes_free);
+        g_clear_pointer(&events->recorder, recorder_free);
         usage_free(events->usage);
         g_free(events);
 }

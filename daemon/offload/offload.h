@@ -18,6 +18,7 @@ typedef enum LaneKind {
         LANE_DETAIL,
         LANE_DOWNLOADS,
         LANE_CAPTURE,
+        LANE_PROBES,
 } LaneKind;
 
 #define LANE(kind, number) ((uint64_t) (kind) << 56 ^ (uint64_t) (number))

@@ -3,6 +3,8 @@
 
 #include "daemon/perf/ring.h"
 
+#define COPY_PIECE_SIZE (16 * KIB)
+
 static int ring_map_with(Ring *ring, int fd, size_t size, int protection) {
         size_t page_size = getpagesize();
 
@@ -23,22 +25,29 @@ int ring_map_backward(Ring *ring, int fd, size_t size) {
         return ring_map_with(ring, fd, size, PROT_READ);
 }
 
+/* The copy goes from the newest record to the oldest, and the writer eats the ring from the other end. Each
+ * piece counts if the writer had not reached it by the time that it was copied. So the ring is never paused,
+ * which would lose the events that fell into the pause. */
 uint64_t ring_copy_backward(const Ring *ring, size_t in_flight, uint8_t *buffer, Ring *ret) {
         /* The head counts down from 0, and points at the newest record. */
         uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE), written = -head;
-        size_t size = MIN(written, ring->size), start = head & (ring->size - 1);
-        size_t before_wrap = MIN(size, ring->size - start);
+        size_t intact = MIN(written, ring->size), copied = 0;
 
-        memcpy(mempcpy(buffer, ring->data + start, before_wrap), ring->data, size - before_wrap);
+        while (copied < intact) {
+                size_t start = (head + copied) & (ring->size - 1);
+                size_t size = MIN(MIN(intact - copied, ring->size - start), COPY_PIECE_SIZE);
 
-        /* Whatever was written meanwhile has torn the old end of the copy. */
-        __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        uint64_t torn = head - __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) + in_flight;
+                memcpy(buffer + copied, ring->data + start, size);
+                __atomic_thread_fence(__ATOMIC_ACQUIRE);
 
-        *ret = (Ring){ .data = buffer,
-                       .size = ring->size,
-                       .end = MIN(size, ring->size - MIN(torn, ring->size)) };
-        return written - ret->end;
+                uint64_t eaten =
+                        head - __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED) + in_flight;
+                intact = MIN(intact, ring->size - MIN(eaten, ring->size));
+                copied = MAX(copied, MIN(intact, copied + size));
+        }
+
+        *ret = (Ring){ .data = buffer, .size = ring->size, .end = copied };
+        return written - copied;
 }
 
 void ring_unmap(Ring *ring) {

@@ -14,6 +14,7 @@
 #define SAMPLE_HEAD_MAX 1536
 /* A task, a softirq, an interrupt and an NMI can each be in the middle of a record. */
 #define NESTED_WRITERS_MAX 4
+#define COPY_ATTEMPTS_MAX 3
 
 STATUS_GAUGE(rings, perf_bytes, "Memory of the perf_event rings");
 STATUS_GAUGE(rings, cpus, "CPUs being sampled");
@@ -146,14 +147,13 @@ StreamCopy *stream_copy(Stream *stream, unsigned cpu) {
 
         StreamCopy *copy = g_malloc(sizeof(StreamCopy) + channel->ring.size);
         *copy = (StreamCopy){ .cpu = cpu, .sample_type = attr->sample_type };
-        copy->overwritten =
-                ring_copy_backward(&channel->ring, in_flight, (uint8_t *) copy->words, &copy->ring) > 0;
 
-        /* A pause loses the events that fall into it, so it is kept for a writer that outruns the copy. */
-        if (copy->overwritten && copy->ring.end + in_flight < channel->ring.size / 2) {
-                ioctl(channel->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 1);
-                ring_copy_backward(&channel->ring, in_flight, (uint8_t *) copy->words, &copy->ring);
-                ioctl(channel->fd, PERF_EVENT_IOC_PAUSE_OUTPUT, 0);
+        /* Little is left if this thread lost its CPU in the middle. */
+        for (unsigned i = 0; i < COPY_ATTEMPTS_MAX; i++) {
+                copy->overwritten = ring_copy_backward(&channel->ring, in_flight, (uint8_t *) copy->words,
+                                                       &copy->ring) > 0;
+                if (!copy->overwritten || copy->ring.end >= channel->ring.size / 4)
+                        break;
         }
         return copy;
 }

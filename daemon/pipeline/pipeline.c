@@ -267,7 +267,7 @@ void pipeline_add(Pipeline *pipeline, const Record *record, unsigned event, uint
 }
 
 void pipeline_describe(Pipeline *pipeline, const Record *record, SampleSink sink, void *userdata) {
-        Thread *thread = tasks_recall(pipeline->stages.tasks, record);
+        Thread *thread = tasks_recall(pipeline->stages.tasks, record, pipeline->now);
         Draft draft = draft_of(pipeline, record, thread);
 
         draft.sink = sink;

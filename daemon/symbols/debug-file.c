@@ -71,7 +71,7 @@ int debug_file_search(const Locator *binary,
                 }
         }
 
-        if (!build_id_is_valid(wish->wanted_build_id))
+        if (!download_folder || !build_id_is_valid(wish->wanted_build_id))
                 return 0;
 
         g_autofree char *download = download_path(download_folder, wish->wanted_build_id);

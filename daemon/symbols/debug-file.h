@@ -6,7 +6,7 @@
 #include "daemon/worker/protocol.h"
 
 /* Calls offer() with each candidate, open for reading, until it returns something other than 0. Returns
- * that, or 0. wish comes from the worker, and is not trusted. */
+ * that, or 0. wish comes from the worker, and is not trusted. download_folder may be NULL. */
 int debug_file_search(const Locator *binary,
                       bool on_host_only,
                       const OpenReply *wish,

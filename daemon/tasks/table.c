@@ -247,12 +247,13 @@ static Thread *stand_in_new(uint32_t pid, const char *name) {
         return thread;
 }
 
-Thread *tasks_recall(Tasks *tasks, const Record *record) {
-        Thread *thread = record->pid == 0 ? tasks->idle : table_find(tasks, record->tid);
+Thread *tasks_recall(Tasks *tasks, const Record *record, nsec_t now) {
+        /* A thread that has ended, or that was never sampled, still has its process's code. */
+        const Thread *witness = table_find(tasks, record->tid) ?: table_find(tasks, record->pid);
 
-        if (thread &&
-            (record->pid == 0 || (thread->process->pid == record->pid && thread->since <= record->time)))
-                return thread_ref(thread);
+        if (record->pid == 0 ||
+            (witness && witness->process->pid == record->pid && witness->since <= record->time))
+                return thread_ref(tasks_sampled(tasks, record, now));
         return stand_in_new(record->pid, "");
 }
 

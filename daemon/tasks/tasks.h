@@ -26,7 +26,7 @@ void tasks_distrust(Tasks *tasks);
 Thread *tasks_sampled(Tasks *tasks, const Record *record, nsec_t now);
 /* For a record of any age: a reference to its thread, or to one with only a pid if that has been forgotten.
  */
-Thread *tasks_recall(Tasks *tasks, const Record *record);
+Thread *tasks_recall(Tasks *tasks, const Record *record, nsec_t now);
 /* The cgroup of a sample, or 0 if only its thread can tell. */
 uint64_t tasks_sampled_cgroup(const Tasks *tasks, const Record *record);
 

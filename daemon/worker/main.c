@@ -8,6 +8,7 @@
 
 #include "common/log.h"
 #include "daemon/worker/elf/exports.h"
+#include "daemon/worker/find.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/source.h"
 
@@ -79,6 +80,13 @@ static void handle(const Request *request, size_t n_places, const int *fds, GByt
 
         if (request->type == REQUEST_EXPORTS) {
                 exports_answer(fds[0], (const char *) (request + 1), reply);
+                return;
+        }
+        if (request->type == REQUEST_FIND && source && source->type->offer_functions) {
+                FindReply found;
+
+                function_find(source, (const char *) (request + 1), &found);
+                append(g_byte_array_set_size(reply, 0), &found, sizeof(found));
                 return;
         }
         g_byte_array_set_size(reply, sizeof(ReplyHeader));

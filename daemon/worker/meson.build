@@ -1,5 +1,6 @@
 worker_sources = files(
         'elf-file.c',
+        'find.c',
         'sandbox.c',
         'sources.c')
 worker_dependencies = [unwind, dependency('libelf'), dependency('libdw'), dependency('libseccomp'),

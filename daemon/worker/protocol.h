@@ -23,6 +23,7 @@ typedef enum RequestType {
         REQUEST_COMPANION, /* with a candidate for the debug file that was asked for; answered by OpenReply
                             */
         REQUEST_LOOK_UP,   /* answered by spans, for as many places as fit */
+        REQUEST_FIND,      /* with the name of a function in the room of the places; answered by FindReply */
         REQUEST_CLOSE,
         REQUEST_EXPORTS, /* with a file, and names in the room of the places; answered by ExportsReply */
 } RequestType;
@@ -69,6 +70,15 @@ typedef struct ExportsReply {
 typedef struct WireExport {
         uint64_t address, size, value;
 } WireExport;
+
+/* The error is -ENOENT, -ENOTUNIQ, -EREMOTE for an indirect function, or -EFAULT for a name written 0xOFFSET
+ * where no function starts. */
+typedef struct FindReply {
+        ReplyHeader header;
+        uint64_t offset;
+        uint8_t has_go;
+        char names[767]; /* the functions that share the name, else those with a name near it */
+} FindReply;
 
 /* What holds for all places in [start, end). Followed by its RuleSteps, then its frames, innermost first. */
 typedef struct WireSpan {

@@ -28,6 +28,7 @@ void answer_add_frame(Answer *answer, char *name, char *source, uint32_t line);
 void answer_add_step(Answer *answer, RuleOp op, uint8_t target, uint8_t base, int32_t number);
 
 typedef struct Source Source;
+typedef struct FunctionSearch FunctionSearch;
 
 /* Descriptors stay the caller's. */
 typedef struct SourceType {
@@ -38,6 +39,7 @@ typedef struct SourceType {
         void (*look_up)(Source *source, uint64_t place, Answer *answer);
         void (*free)(Source *source);
         void (*rest)(Source *source); /* optional: after each batch of look-ups */
+        void (*offer_functions)(Source *source, FunctionSearch *search); /* optional */
 } SourceType;
 
 struct Source {

@@ -263,7 +263,7 @@ static void bench_store(const char *directory, HostModel model, uint64_t minutes
 
         check(config_load("/dev/null", flags, G_N_ELEMENTS(flags), &config, &error) >= 0 &&
                       store_open(config, &store, &error) >= 0 &&
-                      server_start(config, store, &server, &error) >= 0,
+                      server_start(config, store, NULL, &server, &error) >= 0,
               error.message);
 
         int64_t until = clock_now(CLOCK_REALTIME) / NSEC_PER_MINUTE * 60;

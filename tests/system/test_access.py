@@ -44,6 +44,14 @@ NEEDS = {
     "/debug/pprof/profile?seconds=0": "read",
     "/token": "admin",
 }
+# These need a collector. Each is a method, a target, a body, the level, and the status for that level.
+PROBE_NEEDS = [
+    ("GET", "/probes", None, "read", 200),
+    ("GET", "/recorder", None, "read", 200),
+    ("GET", "/recorder?format=trace", None, "read", 200),
+    ("POST", "/probes", {"name": "guarded", "probe": "major-faults"}, "admin", 201),
+    ("DELETE", "/probes/guarded", None, "admin", 204),
+]
 SECRETS = ["sys_write", "dictFind", "/secret/odd", "/usr/sbin/nginx"]
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -72,7 +80,37 @@ def access_of(*way, prefix=()):
 
 def test_every_route_is_in_the_table():
     routes = re.findall(r'\{ "[A-Z]+", "([^"]+)"', (SOURCE / "daemon/api/server.c").read_text())
-    assert routes and all(any(fnmatch(target.split("?")[0], route) for target in NEEDS) for route in routes)
+    paths = [target.split("?")[0] for target in [*NEEDS, *(row[1] for row in PROBE_NEEDS)]]
+    assert routes and all(any(fnmatch(path, route) for path in paths) for route in routes)
+
+
+def test_probes_and_the_recorder(start_daemon, container):
+    daemon = start_daemon("[probes]\nwaits = uprobe:/secret/odd:dictFind\n")
+    bearer = {"Authorization": f"Bearer {daemon.json('/token')['token']}"}
+    on_socket, on_loopback = ways(daemon).values()
+    wait_for(lambda: daemon.json("/probes")["probes"][0]["state"] == "waiting")
+
+    for level, way, options in [
+        ("anyone", on_loopback, {"headers": {"Via": "a proxy"}}),
+        ("restricted", on_socket, {"prefix": AS_NOBODY}),
+        ("restricted", on_socket, {"prefix": container().command()}),
+        ("read", on_socket, {"prefix": AS_NOBODY[:-1] + [f"--groups={ADM}"]}),
+        ("read", on_socket, {"prefix": AS_NOBODY, "headers": bearer}),
+        ("read", on_loopback, {"headers": bearer}),
+        ("admin", on_socket, {}),
+    ]:
+        for method, target, body, needs, success in PROBE_NEEDS:
+            data = ["--json", json.dumps(body)] if body else []
+            status, text = curl("-X", method, *data, *way[:-1], way[-1] + target, **options)
+            refusal = 401 if level == "anyone" else 403
+            assert status == (success if LEVELS.index(level) >= LEVELS.index(needs) else refusal), (
+                level,
+                text,
+            )
+
+    for path in ("/status", "/metrics", "/events"):
+        text = daemon.get(path, user=NOBODY).text
+        assert not any(secret in text for secret in SECRETS), text
 
 
 def test_callers_are_known_with_the_services_privileges_alone():

@@ -51,7 +51,8 @@ def resolve(node):
 
 def parts_of(schema):
     schema = resolve(schema)
-    return [schema] + [part for member in schema.get("allOf", []) for part in parts_of(member)]
+    members = schema.get("allOf", []) + schema.get("oneOf", [])
+    return [schema] + [part for member in members for part in parts_of(member)]
 
 
 def assert_described(value, schemas, where):
@@ -77,8 +78,26 @@ def template_of(target):
 def test_reply_is_as_described(scene, target, user):
     reply = scene.request(target, user=user)
     assert reply.status == 200 or user or "nope" in target
+    assert_as_described(reply, target)
 
-    responses = SPEC["paths"][template_of(target)]["get"]["responses"]
+
+def test_probes_and_the_recorder_are_as_described(start_daemon, container):
+    daemon = start_daemon("[probes]\nwaits = uprobe:/absent:main\n")
+    box = container(namespaces=[])
+    good = {"probe": "page-faults", "cgroup": box.cgroup, "record": True}
+    for body, status in [(good, 201), (good, 409), ([{"probe": "no-such-event"}], 422), ([], 400)]:
+        reply = daemon.request("/probes", method="POST", body=body)
+        assert reply.status == status
+        assert_as_described(reply, "/probes", "post")
+
+    box.run("true")
+    assert daemon.json("/recorder")["events"]
+    for target in ("/probes", "/recorder?lines=true"):
+        assert_as_described(daemon.get(target), target)
+
+
+def assert_as_described(reply, target, method="get"):
+    responses = SPEC["paths"][template_of(target)][method]["responses"]
     content = resolve(responses.get(str(reply.status), responses["default"]))["content"]
     kind = reply.headers.get_content_type()
     schema = content[kind]["schema"]

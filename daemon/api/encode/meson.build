@@ -5,6 +5,7 @@ libencode = static_library('encode',
         'fields.c',
         'folded.c',
         'pprof.c',
+        'recording.c',
         'rows.c',
         pprof_proto,
         dependencies : [common, query, json_c, libm, protobuf_c, dependency('libzstd'), dependency('zlib')])

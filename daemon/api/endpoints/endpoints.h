@@ -8,8 +8,14 @@
 
 #define FLAME_NODES_DEFAULT 16384
 
+/* How often a request that waits for the collector looks for its answer. */
+#define COLLECTOR_POLL_INTERVAL (5 * NSEC_PER_MSEC)
+
+typedef struct Probes Probes;
+
 typedef struct Api {
         Store *store;
+        Probes *probes;
         char *token;
         nsec_t started, started_monotonic;
         _Atomic uint64_t frequency;
@@ -31,3 +37,9 @@ int serve_status(Request *request, void *userdata, Error *error);
 int serve_health(Request *request, void *userdata, Error *error);
 int serve_token(Request *request, void *userdata, Error *error);
 int serve_metrics(Request *request, void *userdata, Error *error);
+int serve_probes(Request *request, void *userdata, Error *error);
+int serve_add_probes(Request *request, void *userdata, Error *error);
+int serve_remove_probe(Request *request, void *userdata, Error *error);
+int serve_recorder(Request *request, void *userdata, Error *error);
+
+void probes_write_metrics(GString *text, void *probes);

@@ -13,6 +13,8 @@
 #define RING_MAX (2 * MIB)
 #define KERNEL_ONLY_RING (64 * KIB)
 
+#define RECORDED_HARDWARE_RATE 997
+
 static size_t stack_ring_size(void) {
         return UINT64_C(1) << (g_bit_storage(CLAMP(RINGS_TOTAL / cpu_count_online(), RING_MIN, RING_MAX)) -
                                1);
@@ -27,13 +29,21 @@ static void complete_attr(Tap *tap, const TapSpec *spec) {
         /* An event that shared its counter would miss hits. */
         attr->pinned = !spec->is_probe && event_is_hardware(attr);
         attr->exclude_callchain_user = spec->kernel_only;
+        attr->write_backward = spec->backward_ring_size > 0;
+        if (attr->write_backward && attr->pinned) {
+                attr->freq = true;
+                attr->sample_freq = RECORDED_HARDWARE_RATE;
+        }
         if (!spec->kernel_only) {
-                attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
                 attr->sample_regs_user = ARCH_PERF_REGISTERS;
-                attr->sample_stack_user = COPY_SIZE;
+                attr->sample_stack_user = attr->write_backward ? spec->backward_copy_size : COPY_SIZE;
+                attr->sample_type |=
+                        PERF_SAMPLE_REGS_USER | (attr->sample_stack_user > 0 ? PERF_SAMPLE_STACK_USER : 0);
         }
 
-        tap->ring_size = spec->kernel_only ? KERNEL_ONLY_RING : stack_ring_size();
+        tap->ring_size = spec->backward_ring_size  ?:
+                                 spec->kernel_only ? KERNEL_ONLY_RING :
+                                                     stack_ring_size();
         stream_complete_attr(attr, tap->ring_size);
 }
 

@@ -11,6 +11,9 @@ typedef struct TapSpec {
         const char *filter;          /* optional, for PERF_EVENT_IOC_SET_FILTER */
         bool is_probe;               /* and not an event from the catalog */
         bool kernel_only;            /* no user chain and no stack copy, which ftrace:function refuses */
+
+        /* For the flight recorder, which has backward rings and never changes the period. Otherwise 0. */
+        size_t backward_ring_size, backward_copy_size;
 } TapSpec;
 
 typedef struct Tap {

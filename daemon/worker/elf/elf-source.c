@@ -233,6 +233,17 @@ static void elf_source_rest(Source *base) {
         inference_rest(((ElfSource *) base)->inference);
 }
 
+static void elf_source_offer_functions(Source *base, FunctionSearch *search) {
+        const ElfSource *source = (ElfSource *) base;
+        GElf_Shdr header;
+
+        /* Also of releases and machines whose tables are not understood. */
+        search->has_go |= elf_section_by_name(source->elf, ".gopclntab", &header) ||
+                          elf_section_by_name(source->elf, ".go.buildinfo", &header) ||
+                          elf_section_by_name(source->elf, ".note.go.buildid", &header);
+        symtab_offer_functions(source->symtab, source->segments, search);
+}
+
 static void elf_source_free(Source *base) {
         ElfSource *source = (ElfSource *) base;
 
@@ -251,4 +262,4 @@ static void elf_source_free(Source *base) {
 }
 
 const SourceType elf_source_type = { elf_source_open, elf_source_add_companion, elf_source_look_up,
-                                     elf_source_free, elf_source_rest };
+                                     elf_source_free, elf_source_rest,          elf_source_offer_functions };

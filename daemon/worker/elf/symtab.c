@@ -7,11 +7,13 @@
 /* How many symbols may lie inside another before the outer one is missed. */
 #define NESTING_MAX 16
 
+#define VERSION_HIDDEN 0x8000
+
 typedef struct Symbol {
         uint64_t address;
         const char *name;
         uint32_t size;
-        bool is_local, is_label;
+        bool is_local, is_label, is_indirect, is_old_version;
 } Symbol;
 
 struct Symtab {
@@ -41,6 +43,15 @@ static bool is_code(const GElf_Sym *symbol, const char *name) {
                (type == STT_NOTYPE && name[0] && name[0] != '$' && name[0] != '.');
 }
 
+/* The dynamic table keeps versions apart. The full one writes them NAME@OLD and NAME@@DEFAULT. */
+static bool is_old_version(Elf_Data *versions, int index, const char *name) {
+        const char *mark = strchr(name, '@');
+        GElf_Versym version;
+
+        return mark ? mark[1] != '@' :
+                      gelf_getversym(versions, index, &version) && (version & VERSION_HIDDEN);
+}
+
 bool symtab_add(Symtab *symtab, Elf *elf, uint32_t type) {
         GElf_Shdr header;
         GElf_Sym symbol;
@@ -51,13 +62,20 @@ bool symtab_add(Symtab *symtab, Elf *elf, uint32_t type) {
             ((const char *) names->d_buf)[names->d_size - 1] != '\0')
                 return false;
 
+        Elf_Data *versions = type == SHT_DYNSYM ?
+                                     elf_getdata(elf_section_by_type(elf, SHT_GNU_versym, &header), NULL) :
+                                     NULL;
         for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
                 const char *name = (const char *) names->d_buf + MIN(symbol.st_name, names->d_size - 1);
 
                 if (is_code(&symbol, name)) {
-                        Symbol added = { symbol.st_value, name, symbol.st_size,
+                        Symbol added = { symbol.st_value,
+                                         name,
+                                         symbol.st_size,
                                          GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
-                                         GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE };
+                                         GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE,
+                                         GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC,
+                                         is_old_version(versions, i, name) };
 
                         g_array_append_val(symtab->symbols, added);
                 }
@@ -142,6 +160,15 @@ const char *symtab_look_up(Symtab *symtab, uint64_t address, Answer *answer) {
                 return NULL;
         answer->span.function = best->address;
         return best->name;
+}
+
+void symtab_offer_functions(const Symtab *symtab, const GArray *segments, FunctionSearch *search) {
+        /* A label may mark data, or the middle of a function. */
+        FOREACH_ARRAY (symbol, (const Symbol *) symtab->symbols->data, symtab->symbols->len)
+                if (!symbol->is_label)
+                        function_search_offer(search, segments,
+                                              (Function){ symbol->name, symbol->address, symbol->is_indirect,
+                                                          symbol->is_old_version });
 }
 
 char *symbol_display_name(const char *raw) {

@@ -4,7 +4,7 @@
 #include <gelf.h>
 
 #include "daemon/worker/elf/trace.h"
-#include "daemon/worker/source.h"
+#include "daemon/worker/find.h"
 
 typedef struct Symtab Symtab;
 
@@ -22,6 +22,8 @@ const char *symtab_look_up(Symtab *symtab, uint64_t address, Answer *answer);
 
 /* To the function that holds the address, or else to the room between two. */
 void symtab_narrow_stretch(Symtab *symtab, uint64_t address, Stretch *stretch);
+
+void symtab_offer_functions(const Symtab *symtab, const GArray *segments, FunctionSearch *search);
 
 /* As people write it: C++ and Rust demangled, with no parameters, hash or symbol version. */
 char *symbol_display_name(const char *raw);

@@ -137,5 +137,13 @@ static void go_source_look_up(Source *base, uint64_t offset, Answer *answer) {
         answer_narrow(answer, start, end);
 }
 
+static void go_source_offer_functions(Source *base, FunctionSearch *search) {
+        const GoSource *source = (GoSource *) base;
+
+        search->has_go = true;
+        source->plain->type->offer_functions(source->plain, search);
+        pclntab_offer_functions(&source->table, source->segments, search);
+}
+
 const SourceType go_source_type = { go_source_open, go_source_add_companion, go_source_look_up,
-                                    go_source_free };
+                                    go_source_free, .offer_functions = go_source_offer_functions };

@@ -2,8 +2,8 @@
  * places here are the file's virtual addresses. */
 #pragma once
 
+#include "daemon/worker/find.h"
 #include "daemon/worker/runtimes/go-module.h"
-#include "daemon/worker/source.h"
 
 typedef struct PclntabLayout PclntabLayout;
 
@@ -37,6 +37,8 @@ uint64_t pclntab_code_size(const Pclntab *table);
 
 /* Either way, the answer is narrowed to where the same holds. */
 bool pclntab_find(const Pclntab *table, uint64_t address, Answer *answer, GoFunction *ret);
+
+void pclntab_offer_functions(const Pclntab *table, const GArray *segments, FunctionSearch *search);
 
 /* These compare the function's name and the file of its first instruction. */
 bool go_function_is(const Pclntab *table, const GoFunction *function, const char *name);

@@ -81,7 +81,7 @@ static int run(Error *error) {
                 return r;
 
         play_until_now(store, generator);
-        r = server_start(config, store, &server, error);
+        r = server_start(config, store, NULL, &server, error);
 
         while (r >= 0) {
                 play_until_now(store, generator);

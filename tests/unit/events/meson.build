@@ -1,0 +1,3 @@
+unit_tests += [
+        ['rewind', files('test-rewind.c'), events],
+]
