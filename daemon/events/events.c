@@ -27,7 +27,7 @@ int events_new(const EventsHost *host, Events **ret) {
         events->sampled = sampled_events_new(&events->host);
         events->off_cpu = off_cpu_new(&events->host);
         return recorder_new(&events->host, &events->recorder) ?:
-                       probes_new(&events->host, events->recorder, &events->probes);
+                       probes_new(&events->host, events->recorder, events->off_cpu, &events->probes);
 }
 
 Probes *events_probes(const Events *events) {

@@ -144,6 +144,22 @@ def test_hot_probe_is_thinned_and_costs_the_profile_nothing(perfd, program, spaw
     perfd.wait_for_stacks(1, "main", pid=process.pid)
 
 
+def test_events_and_off_cpu_time_can_be_added(perfd, program, container):
+    box = container(namespaces=[])
+    add_probes(perfd, "faults=minor-faults", "off-cpu=off-cpu", cgroup=box.cgroup)
+    assert "overlaps" in refusal(perfd, "off-cpu", 409, name="off-cpu", cgroup="/")
+    process = exercise(box.spawn, program, "faults", 500, 200)
+    assert probe_counts(perfd)["faults"] == pytest.approx(2250, abs=250)
+    perfd.wait_for_stacks(1000, "fault", event="faults", pid=process.pid)
+
+    sleeper = box.spawn(program, "sleeps", "100000", "1000")
+    perfd.wait_for_stacks(1, "often", event="off-cpu", pid=sleeper.pid)
+    assert probe_counts(perfd)["off-cpu"] > 0
+    assert perfd.request("/probes/off-cpu", method="DELETE", cgroup="/other").status == 404
+    perfd.get("/probes/off-cpu", method="DELETE", cgroup=box.cgroup)
+    assert "off_cpu" not in perfd.status()["features"]
+
+
 def test_added_probe_expires(perfd, program, spawn):
     process = exercise(spawn, program, "calls", 1)
     (lasting,) = add_probes(perfd, f"lasting=uprobe:{program}:often")

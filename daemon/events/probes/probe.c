@@ -50,8 +50,14 @@ struct Probe {
 
         Tap *tap;
         Sampling *sampling;
+        bool holds_off_cpu;
         uint64_t earlier_count; /* of the taps that it had before */
 };
+
+/* It has no tap, and only adds its cgroup to those whose off-CPU time is sampled. */
+static bool is_off_cpu_time(const ProbeSpec *spec) {
+        return spec->kind == PROBE_OFF_CPU && spec->use == PROBE_STORED;
+}
 
 static void close_run(Job *job) {
         g_clear_pointer(&((CloseJob *) job)->tap, tap_free);
@@ -87,7 +93,7 @@ static void place_run(Job *base) {
         job->changed = !job->unless_unchanged ||
                        memcmp(&site.identity, &circumstances->site, sizeof(SiteIdentity)) != 0;
         circumstances->site = site.identity;
-        if (job->result < 0 || !job->changed)
+        if (job->result < 0 || !job->changed || is_off_cpu_time(spec))
                 return;
 
         g_autofree char *folder =
@@ -151,7 +157,7 @@ static uint64_t probe_count(const Probe *probe) {
         FOREACH_ARRAY (fd, probe->tap ? probe->tap->fds : NULL, probe->tap->n_cpus)
                 if (*fd >= 0 && read(*fd, reading, sizeof(reading)) == sizeof(reading))
                         count += reading[0];
-        return count;
+        return count + (probe->holds_off_cpu ? off_cpu_count(probe->host->off_cpu) : 0);
 }
 
 static void probe_stop(Probe *probe) {
@@ -159,11 +165,27 @@ static void probe_stop(Probe *probe) {
         recorder_remove_track(probe->host->recorder, probe->tap);
         probe->earlier_count = probe_count(probe);
         close_later(probe->host, g_steal_pointer(&probe->tap));
+        if (probe->holds_off_cpu)
+                off_cpu_release(probe->host->off_cpu, probe->spec->cgroup);
+        probe->holds_off_cpu = false;
+}
+
+static int probe_hold_off_cpu(Probe *probe, Error *error) {
+        int r = off_cpu_hold(probe->host->off_cpu, probe->spec->cgroup, error);
+        if (r < 0)
+                return r;
+
+        probe->holds_off_cpu = true;
+        probe->earlier_count -= off_cpu_count(probe->host->off_cpu);
+        return 0;
 }
 
 static int probe_start(Probe *probe, Tap *tap, Error *error) {
         const ProbeHost *host = probe->host;
         const ProbeSpec *spec = probe->spec;
+
+        if (is_off_cpu_time(spec))
+                return probe_hold_off_cpu(probe, error);
 
         probe->tap = tap;
         int r = spec->use == PROBE_RECORDED ?

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/events/mailbox.h"
+#include "daemon/events/offcpu/offcpu.h"
 #include "daemon/events/probes/orders.h"
 #include "daemon/events/recorder/recorder.h"
 #include "daemon/symbols/worker.h"
@@ -10,6 +11,7 @@
 typedef struct ProbeHost {
         const EventsHost *events;
         Recorder *recorder;
+        OffCpu *off_cpu;
         TrackSizes track_sizes;
         Worker *worker;
         Mailbox *mailbox; /* is rung when a probe wants probe_settle() */

@@ -273,7 +273,7 @@ GArray *probes_last_reports(Probes *probes) {
         return reports;
 }
 
-int probes_new(const EventsHost *host, Recorder *recorder, Probes **ret) {
+int probes_new(const EventsHost *host, Recorder *recorder, OffCpu *off_cpu, Probes **ret) {
         g_autofree Probes *probes = g_new(Probes, 1);
         Mailbox *mailbox;
 
@@ -283,7 +283,8 @@ int probes_new(const EventsHost *host, Recorder *recorder, Probes **ret) {
 
         *probes = (Probes){
                 /* A worker of their own, since no sample should wait while a big file is searched. */
-                .host = { host, recorder, .worker = worker_new(false, WORKER_TIMEOUT), .mailbox = mailbox },
+                .host = { host, recorder, off_cpu, .worker = worker_new(false, WORKER_TIMEOUT),
+                          .mailbox = mailbox },
                 .probes = g_ptr_array_new_with_free_func((GDestroyNotify) probe_free),
                 .configured = g_ptr_array_new(),
                 .adding = g_ptr_array_new_with_free_func((GDestroyNotify) order_unref),

@@ -3,7 +3,7 @@
 
 #include "daemon/events/probes/probe.h"
 
-int probes_new(const EventsHost *host, Recorder *recorder, Probes **ret);
+int probes_new(const EventsHost *host, Recorder *recorder, OffCpu *off_cpu, Probes **ret);
 /* Closes the streams. Jobs may still finish afterwards. */
 void probes_stop(Probes *probes);
 /* After the offload has gone. */
