@@ -33,7 +33,8 @@ static __always_inline CaptureOutput *capture_output(void) {
         return bpf_map_lookup_elem(&capture_outputs, &(__u32){ 0 });
 }
 
-static __always_inline int capture_submit(__u64 size) {
+/* An urgent one wakes perfd, so that it reads a name before the process is gone. That is costly. */
+static __always_inline int capture_submit_as(__u64 size, int is_urgent) {
         const CaptureInput *input = capture_input();
         CaptureOutput *output = capture_output();
 
@@ -45,6 +46,11 @@ static __always_inline int capture_submit(__u64 size) {
         };
         asm volatile("" : "+r"(size)); /* So that it is this very register whose bound is checked. */
         if (size <= CAPTURE_SIZE_MAX)
-                bpf_ringbuf_output(&copies, output, sizeof(CaptureHeader) + size, BPF_RB_NO_WAKEUP);
+                bpf_ringbuf_output(&copies, output, sizeof(CaptureHeader) + size,
+                                   is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
         return 0;
+}
+
+static __always_inline int capture_submit(__u64 size) {
+        return capture_submit_as(size, 0);
 }

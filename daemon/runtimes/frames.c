@@ -48,6 +48,15 @@ const Frame *runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Frame *un
         return find(runtimes, key) ?: keep(runtimes, key, runtime_frame_new(untrusted));
 }
 
+bool runtime_frame_is_kept(RuntimeProcess *process, uint64_t key) {
+        return find(((Instance *) process)->runtimes, key) != NULL;
+}
+
+void runtime_frame_store(RuntimeProcess *process, uint64_t key, const Frame *untrusted) {
+        if (!runtime_frame_is_kept(process, key))
+                keep(((Instance *) process)->runtimes, key, runtime_frame_new(untrusted));
+}
+
 const Frame *runtimes_hide(Runtimes *runtimes, const Frame *frame) {
         const Frame *known = find(runtimes, ~frame->key);
         if (known)

@@ -102,6 +102,12 @@ bool runtime_want_read(RuntimeProcess *process);
  * full ends there by itself. */
 void runtime_append(RuntimeWalk *walk, const Frame *frame);
 
+/* What the current frame would be in any process. Fails if that is not known yet: a frame that is then
+ * declined is waited for. */
+bool runtime_find_code(RuntimeWalk *walk, Code *ret);
+/* Adds that code's frames, as plumbing. */
+void runtime_append_hidden(RuntimeWalk *walk, const Code *code);
+
 /* A sealed copy of a frame whose strings came out of a process: they are cut to length and made valid UTF-8.
  * For g_free(). Safe on any thread. */
 Frame *runtime_frame_new(const Frame *untrusted);
@@ -110,3 +116,6 @@ Frame *runtime_frame_new(const Frame *untrusted);
  * the frame depends on. What they return lasts for the walk. */
 const Frame *runtime_frame_find(RuntimeWalk *walk, uint64_t key);
 const Frame *runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Frame *untrusted);
+/* The same cache, outside a walk. */
+bool runtime_frame_is_kept(RuntimeProcess *process, uint64_t key);
+void runtime_frame_store(RuntimeProcess *process, uint64_t key, const Frame *untrusted);

@@ -90,6 +90,25 @@ static Tenancy *tenancy_of(Process *process) {
         return process->runtimes.data;
 }
 
+/* V8 maps a piece of its own file a second time, next to its JIT code. That is no second runtime. */
+static const Mapping *largest_of_file(const Mappings *mappings, const Mapping *largest) {
+        FOREACH_ARRAY (mapping, mappings->items, mappings->n)
+                if (mapping->end - mapping->start > largest->end - largest->start && mapping->file &&
+                    mapping->file->inode == largest->file->inode && mapping->file->dev == largest->file->dev)
+                        largest = mapping;
+        return largest;
+}
+
+static bool is_attached(const Tenancy *tenancy, const Exports *exports, uint64_t bias) {
+        for (GList *link = tenancy->instances.head; link; link = link->next) {
+                const Instance *known = link->data;
+
+                if (known->exports == exports && known->public.bias == bias)
+                        return true;
+        }
+        return false;
+}
+
 /* Returns whether the runtime is new to the process. */
 static bool attach(Runtimes *runtimes, const AddressSpace *space, const Mapping *mapping, Exports *exports) {
         const KnownFile *file = known_file_of(runtimes, exports);
@@ -99,13 +118,12 @@ static bool attach(Runtimes *runtimes, const AddressSpace *space, const Mapping 
                 return false;
 
         Tenancy *tenancy = tenancy_of(space->thread->process);
-        for (GList *link = tenancy->instances.head; link; link = link->next) {
-                const Instance *known = link->data;
+        if (is_attached(tenancy, exports, bias))
+                return false;
 
-                if (known->exports == exports && known->public.bias == bias)
-                        return false;
-        }
-        if (tenancy->instances.length >= RUNTIMES_PER_PROCESS_MAX ||
+        mapping = largest_of_file(space->mappings, mapping);
+        if (!exports_bias(exports, mapping, &bias) || is_attached(tenancy, exports, bias) ||
+            tenancy->instances.length >= RUNTIMES_PER_PROCESS_MAX ||
             runtimes->instances.length >= INSTANCES_MAX)
                 return false;
 

@@ -1,5 +1,8 @@
 #include "daemon/runtimes/runtime.h"
 
+extern const RuntimeModule v8_module;
+
 const RuntimeModule *const runtime_modules[] = {
+        &v8_module,
         NULL,
 };

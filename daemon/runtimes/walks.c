@@ -54,3 +54,18 @@ void runtime_walks_end(RuntimeWalks *walks) {
 void runtime_append(RuntimeWalk *walk, const Frame *frame) {
         stack_append(walk->stack, frame);
 }
+
+bool runtime_find_code(RuntimeWalk *walk, Code *ret) {
+        Symbols *symbols = walk->stack->runtimes->symbols;
+        uint64_t address = unwinder_address(walk->unwinder);
+
+        symbols_find(symbols, walk->space, address, ret);
+        if (ret->rule && !ret->frames)
+                ret->frames = symbols_unknown(symbols, walk->space, address);
+        return ret->rule != NULL;
+}
+
+void runtime_append_hidden(RuntimeWalk *walk, const Code *code) {
+        FOREACH_ARRAY (frame, code->frames->items, code->frames->n)
+                stack_append(walk->stack, runtimes_hide(walk->stack->runtimes, frame));
+}

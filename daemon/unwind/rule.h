@@ -43,7 +43,8 @@ typedef struct RuleStep {
 typedef struct UnwindRule {
         uint8_t kind;
         uint8_t return_register;
-        uint8_t has_frame_record; /* fp points at the caller's fp and the return address */
+        uint8_t has_frame_record : 1; /* fp points at the caller's fp and the return address */
+        uint8_t is_inferred : 1;      /* its file has no rule for this code */
         uint8_t n_cfa_steps, n_steps;
 } UnwindRule;
 

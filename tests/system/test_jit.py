@@ -123,10 +123,11 @@ def wait_through(daemon, box, *parts):
 
 
 @pytest.mark.parametrize("flag, argument", [("--perf-basic-prof", "spin"), ("--perf-prof", "compile")])
-def test_node(shared_daemon, container, flag, argument):
+def test_node(start_daemon, container, flag, argument):
+    daemon = start_daemon("[sampling]\nbpf = no\n", frequency=499)  # With BPF, perfd needs no map.
     box = container(files={"/hot.js": SOURCES / "hot.js"})
     box.spawn("node", flag, "--no-turbo-inlining", "/hot.js", argument)
-    stacks = wait_through(shared_daemon, box, "_start", "outer /hot.js", "middle /hot.js", "inner /hot.js")
+    stacks = wait_through(daemon, box, "_start", "outer /hot.js", "middle /hot.js", "inner /hot.js")
     assert complete_share(stacks) >= 0.95
 
 

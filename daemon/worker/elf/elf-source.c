@@ -182,6 +182,7 @@ infer_rule(ElfSource *source, const Text *text, const PltStub *stub, uint64_t ad
                 symtab_narrow_stretch(source->symtab, address, &stretch);
         }
         inference_look_up(source->inference, text, stretch, address, answer);
+        answer->span.rule.is_inferred = !stub;
 }
 
 static void look_up_address(ElfSource *source, const Segment *segment, uint64_t address, Answer *answer) {

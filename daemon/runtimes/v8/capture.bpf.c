@@ -1,0 +1,245 @@
+/* Notes which function each JavaScript frame is running. A frame only points at its function, which the
+ * garbage collector may have moved or freed by the time the sample is read.
+ *
+ * C code may use the frame pointer's register for anything, so the frames cannot be followed from it.
+ * Instead every word that points at something like a frame is noted, and the daemon's unwinder picks the
+ * real ones. */
+
+#include "daemon/perf/capture.bpf.h"
+#include "arch-v8.h"
+#include "daemon/runtimes/v8/capture-abi.h"
+
+typedef struct V8Heap {
+        V8Layout layout;
+} V8Heap;
+
+static __always_inline void v8_read(V8Heap *heap, __u64 address, void *buffer, __u32 size) {
+        bpf_probe_read_user(buffer, size, (void *) address);
+}
+
+#include "daemon/runtimes/v8/objects.h"
+
+#define SIGHTINGS_MAX (CAPTURE_SIZE_MAX / sizeof(V8Sighting))
+#define BLOCK_WORDS 512ULL
+#define BLOCK_SIZE (BLOCK_WORDS * V8_WORD)
+#define BLIND_STACK_SIZE (8 * BLOCK_SIZE)
+
+#define HEAP_PAGE_SIZE (256ULL << 10)
+#define SEARCH_STEPS_MAX 4096 /* for one sample */
+
+#define SEEN_SLOTS 16384
+
+/* In nanoseconds. perfd is woken ten times a second at most, and in the long run once a second. */
+#define URGENT_INTERVAL 100000000ULL
+#define URGENT_COST 1000000000ULL
+#define URGENT_CREDIT (120 * URGENT_COST)
+
+typedef struct Scratch {
+        __u64 n_sightings;
+        __u64 steps_left, search_at;
+        __u64 has_news;
+        __u64 block[BLOCK_WORDS];
+} Scratch;
+
+/* Races cost no more than a wake-up. */
+typedef struct Seen {
+        __u64 urgent_at, paid_at;
+        __u32 hashes[SEEN_SLOTS];
+} Seen;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(Scratch));
+        __uint(max_entries, 1);
+} v8_scratch SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(Seen));
+        __uint(max_entries, 1);
+} v8_seen SEC(".maps");
+
+/* Global functions are verified once however often they are called, but can be given only numbers. */
+#define FIND_STATE()                                                                                        \
+        CaptureInput *input = capture_input();                                                              \
+        Scratch *scratch = bpf_map_lookup_elem(&v8_scratch, &(__u32){ 0 });                                 \
+        CaptureOutput *output = capture_output();                                                           \
+        if (!input || !scratch || !output)                                                                  \
+                return 0;                                                                                   \
+        V8Heap *heap = (V8Heap *) input->target.parameters
+
+/* Once the output is full, a spare one beyond its end. */
+static __always_inline V8Sighting *next_sighting(const Scratch *scratch, CaptureOutput *output) {
+        __u64 index = scratch->n_sightings;
+
+        barrier_var(index);
+        return (V8Sighting *) output->bytes + (index < SIGHTINGS_MAX ? index : SIGHTINGS_MAX);
+}
+
+static long search_step(__u32 index, void *unused) {
+        FIND_STATE();
+
+        if (v8_code_at(heap, scratch->search_at))
+                return 1;
+        scratch->search_at -= ARCH_V8_CODE_ALIGNMENT;
+        scratch->steps_left--;
+        return 0;
+}
+
+/* The Code object that starts last before pc, if that lies in a page of V8's heap. */
+__noinline __u64 search_code(__u64 pc) {
+        FIND_STATE();
+        __u64 page = pc & ~(HEAP_PAGE_SIZE - 1), area = v8_word(heap, page + heap->layout.page_area);
+
+        if (area <= page || area > pc || pc >= v8_word(heap, page + heap->layout.page_area + V8_WORD))
+                return 0;
+
+        __u64 n_steps = (pc - area) / ARCH_V8_CODE_ALIGNMENT + 1;
+        scratch->search_at = pc - pc % ARCH_V8_CODE_ALIGNMENT;
+        bpf_loop(n_steps < scratch->steps_left ? n_steps : scratch->steps_left, search_step, NULL, 0);
+        return v8_code_at(heap, scratch->search_at);
+}
+
+/* Fills in the next sighting's code. Returns the function that it was made for, if it is optimised. */
+__noinline __u64 describe_code(__u64 code) {
+        FIND_STATE();
+        V8Sighting *sighting = next_sighting(scratch, output);
+
+        if (!code)
+                return 0;
+
+        __u64 data = v8_describe_code(heap, code, &sighting->code);
+        return data ? v8_optimized_function(heap, data) : 0;
+}
+
+/* Completes the next sighting. */
+__noinline int keep_sighting(__u64 link, __u64 frame, __u64 shared) {
+        FIND_STATE();
+        V8Sighting *sighting = next_sighting(scratch, output);
+        Seen *seen = bpf_map_lookup_elem(&v8_seen, &(__u32){ 0 });
+
+        if (!seen)
+                return 0;
+
+        sighting->link = link;
+        sighting->frame = frame;
+        sighting->shared = shared;
+        v8_identify(heap, shared, &sighting->identity);
+        scratch->n_sightings += scratch->n_sightings < SIGHTINGS_MAX;
+
+        __u64 hash = (shared ^ (__u64) sighting->code.optimization_id << 48) * 0x9e3779b97f4a7c15;
+        __u32 *slot = &seen->hashes[(hash >> 48) % SEEN_SLOTS], check = hash >> 16;
+        scratch->has_news |= *slot ^ check;
+        *slot = check;
+        return 0;
+}
+
+/* The JSFunction of the frame at fp. */
+__noinline __u64 frame_function(__u64 fp) {
+        FIND_STATE();
+        __u64 words[2];
+
+        v8_read(heap, fp + V8_FRAME_FUNCTION, words, sizeof(words));
+        if (fp + V8_FRAME_FUNCTION < input->sp || !v8_is_pointer(words[1]))
+                return 0;
+
+        V8Object function = v8_object(heap, words[0]);
+        return function.type - heap->layout.function_type < V8_FUNCTION_TYPES ? function.address : 0;
+}
+
+/* Describes the code that holds pc, and failing that the function's own. They differ when a loop has been
+ * optimised on its own, and when the function has been compiled again since it was called. */
+__noinline __u64 describe_code_at(__u64 pc, __u64 function) {
+        FIND_STATE();
+        V8Sighting *sighting = next_sighting(scratch, output);
+
+        sighting->code = (V8Code){};
+        __u64 own = function ? v8_as(v8_field(heap, function + heap->layout.function_code),
+                                     heap->layout.code_type) :
+                               0;
+        __u64 optimized = describe_code(own);
+        __u64 found = v8_code_holds(&sighting->code, pc) ? 0 : search_code(pc);
+        return found ? describe_code(found) : optimized;
+}
+
+__noinline int sight_frame(__u64 link, __u64 fp, __u64 function, __u64 pc) {
+        FIND_STATE();
+        V8Sighting *sighting = next_sighting(scratch, output);
+        __u64 shared =
+                v8_as(v8_field(heap, function + heap->layout.function_shared), heap->layout.shared_type);
+
+        if (!shared)
+                return 0;
+
+        if (describe_code_at(pc, function) != shared)
+                sighting->code = (V8Code){};
+        return keep_sighting(link, fp - input->sp, shared);
+}
+
+/* The code that was interrupted may not have built its frame yet, or have none. */
+__noinline int sight_innermost(void) {
+        FIND_STATE();
+        V8Sighting *sighting = next_sighting(scratch, output);
+        __u64 function = frame_function(input->fp), shared = describe_code_at(input->pc, function);
+        __u64 pc = input->pc;
+
+        int is_found = v8_code_holds(&sighting->code, pc);
+        if (is_found && shared)
+                keep_sighting(0, V8_NO_FRAME, shared);
+        if (!function)
+                return 0;
+
+        if (!is_found || (shared && shared + 1 != v8_word(heap, function + heap->layout.function_shared)))
+                pc = ARCH_V8_LEAF_RETURN(input->registers, v8_word(heap, input->sp));
+        return sight_frame(0, input->fp, function, pc);
+}
+
+typedef struct Scan {
+        Scratch *scratch;
+        __u64 sp, top;
+} Scan;
+
+static long scan_word(__u32 index, Scan *scan) {
+        __u64 address = scan->sp + (__u64) index * V8_WORD, *block = scan->scratch->block;
+
+        if (index == 0 || address % BLOCK_SIZE == 0)
+                v8_read(NULL, address & ~(BLOCK_SIZE - 1), block, BLOCK_SIZE);
+
+        __u64 fp = block[address / V8_WORD % BLOCK_WORDS];
+        if (fp <= address || fp > scan->top || fp % V8_WORD != 0)
+                return 0;
+
+        __u64 function = frame_function(fp);
+        if (function)
+                sight_frame(address - scan->sp, fp, function, v8_word(NULL, address + V8_WORD));
+        return scan->scratch->n_sightings >= SIGHTINGS_MAX;
+}
+
+static __always_inline int may_be_urgent(Seen *seen, __u64 now) {
+        if (now < seen->urgent_at || now + URGENT_CREDIT < seen->paid_at)
+                return 0;
+
+        seen->urgent_at = now + URGENT_INTERVAL;
+        seen->paid_at = (seen->paid_at > now ? seen->paid_at : now) + URGENT_COST;
+        return 1;
+}
+
+CAPTURE_PROGRAM(perfd_v8) {
+        FIND_STATE();
+        Scan scan = { scratch, input->sp, input->stack_top ?: input->sp + BLIND_STACK_SIZE };
+        Seen *seen = bpf_map_lookup_elem(&v8_seen, &(__u32){ 0 });
+
+        if (!seen || !heap->layout.shared_type)
+                return 0;
+
+        scratch->n_sightings = scratch->has_news = 0;
+        scratch->steps_left = SEARCH_STEPS_MAX;
+        sight_innermost();
+        bpf_loop((scan.top - scan.sp) / V8_WORD, scan_word, &scan, 0);
+
+        /* A name can be read only while its function is still there. */
+        return capture_submit_as(scratch->n_sightings * sizeof(V8Sighting),
+                                 scratch->has_news && may_be_urgent(seen, input->time));
+}

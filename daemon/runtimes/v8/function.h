@@ -1,0 +1,21 @@
+/* Reads what a JavaScript function is called, and where it stands. */
+#pragma once
+
+#include "daemon/runtimes/v8/lines.h"
+
+typedef struct V8Function {
+        char *name;
+        char *script;      /* NULL for a function that is built in */
+        uint32_t line;     /* 0 if not known */
+        bool is_machinery; /* built in and nameless, as are those that resume an async function */
+} V8Function;
+
+void v8_function_clear(V8Function *function);
+
+/* Fails unless the SharedFunctionInfo at that address is, and stays, the one with this identity. */
+bool v8_function_read(V8Heap *heap,
+                      V8Lines *lines,
+                      uint64_t isolate,
+                      uint64_t shared,
+                      const V8Identity *identity,
+                      V8Function *ret);

@@ -1,0 +1,34 @@
+/* Reads the heap of a process that is running, and that may put anything there. */
+#pragma once
+
+#include "common/macro.h"
+#include "daemon/runtimes/v8/capture-abi.h"
+
+#define HEAP_BLOCK_SIZE 256
+#define HEAP_BLOCKS 64
+
+typedef bool (*V8Reader)(void *userdata, uint64_t address, void *buffer, size_t size);
+
+typedef struct V8Heap {
+        V8Layout layout;
+        V8Reader read;
+        void *userdata;
+
+        /* An object is read a field at a time, and fetched a block at a time. */
+        uint64_t addresses[HEAP_BLOCKS];
+        uint8_t blocks[HEAP_BLOCKS][HEAP_BLOCK_SIZE];
+} V8Heap;
+
+/* Gives zeroes for what cannot be read. */
+bool v8_read(V8Heap *heap, uint64_t address, void *buffer, size_t size);
+
+#include "daemon/runtimes/v8/objects.h"
+
+/* The reads that follow see the memory as it is now. */
+void v8_heap_refresh(V8Heap *heap);
+
+/* Reads n UTF-16 code units, from the one at offset on. */
+bool v8_string_read(V8Heap *heap, V8Object string, uint32_t offset, uint32_t n, gunichar2 *units);
+
+/* In UTF-8, cut to a sane length. It is empty for what is not a string, and NULL if it cannot be read. */
+char *v8_string_text(V8Heap *heap, V8Object string);
