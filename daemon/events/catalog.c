@@ -9,6 +9,7 @@
 #include <perfmon/pfmlib_perf_event.h>
 
 #define PERIOD_MAX 1e12
+#define PERIOD_GROWTH_MAX 16
 #define SMALL_FACTOR_MAX 100
 
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
@@ -156,5 +157,7 @@ period_adapt(uint64_t period, uint64_t n_hits, nsec_t elapsed, unsigned per_seco
         /* A change interrupts the CPU, so small ones are not made. */
         if (wanted > (double) period / 2 && wanted < MAX((double) period * 1.5, 2))
                 return period;
-        return MAX(period_near(wanted), shortest);
+        /* A short burst says little of what follows, and must not leave a period that hides the rest of it.
+         */
+        return period_near(MAX(MIN(wanted, (double) period * PERIOD_GROWTH_MAX), (double) shortest));
 }

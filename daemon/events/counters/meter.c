@@ -4,18 +4,24 @@
 #include "daemon/events/counters/meter.h"
 #include "daemon/status/status.h"
 
-/* A sample takes 40 bytes. The ring holds half a second of two busy events, and wakes nobody for that. */
+/* A sample takes 40 bytes. Only a burst fills the ring this far between two drains. */
 #define RING_SIZE (64 * KIB)
 #define RING_WATERMARK (48 * KIB)
 
-/* For each event and CPU. A PMU's interrupt costs far more than a software event's sample. */
-#define SOFTWARE_SAMPLES_PER_SECOND 500
-#define HARDWARE_SAMPLES_PER_SECOND 100
+/* Samples a second of each event: of the host, and the bounds for one CPU. */
+#define HOST_RATE 800u
+#define CPU_RATE_MIN 10u
+#define CPU_RATE_MAX 100u
 
-/* This many samples of one event mean a burst, which cannot wait for the next sweep. */
+/* A cgroup that lasts gathers samples enough at that rate. A new one may soon be gone, so it raises the rate
+ * for a while. */
+#define KEEN_FACTOR 5
+#define KEEN_FOR (5 * NSEC_PER_SEC)
+
+/* This many samples on one CPU mean a burst, which cannot wait for the next sweep. */
 #define BURST_SAMPLES 1100
-#define PERIOD_GROWTH_MAX 16
-#define PERIOD_FALL_MAX 4
+/* A load that comes in bursts keeps about the period of its peaks, so that they wake nobody. */
+#define PERIOD_FALL_MAX 2
 
 STATUS_COUNTER(counters, estimate_samples, "Samples with no stack that share out counters among cgroups");
 STATUS_COUNTER(counters,
@@ -31,7 +37,8 @@ typedef struct Mark {
 typedef struct Survey {
         GArray *marks;
         unsigned n_samples;
-        Gain unshared; /* from intervals that had no sample */
+        Gain unshared;  /* from intervals that had no sample */
+        nsec_t changed; /* when the period was, until the sample that this forces has come */
 } Survey;
 
 typedef struct CpuMeter {
@@ -41,7 +48,7 @@ typedef struct CpuMeter {
         Survey *surveys;
         uint64_t *periods;
         nsec_t settled;
-        bool bursting;
+        unsigned n_samples;
 } CpuMeter;
 
 typedef struct Estimate {
@@ -54,32 +61,12 @@ struct Meter {
         bool estimates;
         struct perf_event_attr ring_attr;
         Stream *stream;
-        GHashTable *by_cgroup; /* of arrays of Estimate */
-        nsec_t stored;
-        unsigned n_cpus;
+        GHashTable *by_cgroup;  /* of arrays of Estimate */
+        uint64_t newest_cgroup; /* The kernel numbers them as they are made. */
+        nsec_t stored, keen_until;
+        unsigned rate, n_cpus;
         CpuMeter cpus[];
 };
-
-/* A hardware counter that interrupts too often is throttled, and then stops counting. */
-static uint64_t shortest_period(const struct perf_event_attr *attr) {
-        if (!event_is_hardware(attr))
-                return event_is_clock(attr) ? 0 : 1;
-        if (attr->type != PERF_TYPE_HARDWARE)
-                return 1000003;
-        return attr->config == PERF_COUNT_HW_CACHE_MISSES || attr->config == PERF_COUNT_HW_BRANCH_MISSES ?
-                       100003 :
-                       10000019;
-}
-
-uint64_t meter_next_period(uint64_t period, uint64_t n_events, nsec_t elapsed, unsigned samples_per_second) {
-        double wanted = (double) n_events * NSEC_PER_SEC / (double) MAX(elapsed, 1) / samples_per_second;
-        double current = (double) period;
-
-        /* A change interrupts the CPU, so small ones are not made. */
-        if (wanted > current / 2 && wanted < MAX(current * 1.5, 2))
-                return period;
-        return period_near(CLAMP(wanted, current / PERIOD_FALL_MAX, current * PERIOD_GROWTH_MAX));
-}
 
 static void share_out(Meter *meter, size_t index, Survey *survey, Gain gain) {
         gain_add(&survey->unshared, gain);
@@ -99,7 +86,23 @@ static void share_out(Meter *meter, size_t index, Survey *survey, Gain gain) {
                 estimates[index].value += share * (double) survey->unshared.value;
         }
         status_add(&counters_estimate_samples, survey->n_samples);
-        *survey = (Survey){ g_array_set_size(survey->marks, 0) };
+        *survey = (Survey){ g_array_set_size(survey->marks, 0), .changed = survey->changed };
+}
+
+static uint64_t next_period(const Meter *meter,
+                            const struct perf_event_attr *attr,
+                            uint64_t period,
+                            uint64_t n_events,
+                            nsec_t since,
+                            nsec_t now) {
+        uint64_t shortest = event_shortest_period(attr), slowly = MAX(shortest, period / PERIOD_FALL_MAX);
+
+        /* A PMU's interrupt costs far more than a software event's sample. */
+        if (event_is_hardware(attr))
+                return period_adapt(period, n_events, now - since, meter->rate / 2, slowly);
+        if (now < meter->keen_until)
+                return period_adapt(period, n_events, now - since, meter->rate * KEEN_FACTOR, shortest);
+        return period_adapt(period, n_events, now - since, meter->rate, slowly);
 }
 
 /* Ends an interval. Periods change only here, so all the samples of one interval weigh the same. */
@@ -118,15 +121,14 @@ static void settle(Meter *meter, CpuMeter *cpu, nsec_t now) {
                         continue;
                 share_out(meter, i, &cpu->surveys[i], gains[i]);
 
-                uint64_t period = meter_next_period(cpu->periods[i], gains[i].raw, now - cpu->settled,
-                                                    event_is_hardware(attr) ? HARDWARE_SAMPLES_PER_SECOND :
-                                                                              SOFTWARE_SAMPLES_PER_SECOND);
-                period = MAX(period, shortest_period(attr));
-                if (period != cpu->periods[i] && ioctl(counter->fd, PERF_EVENT_IOC_PERIOD, &period) >= 0)
+                uint64_t period = next_period(meter, attr, cpu->periods[i], gains[i].raw, cpu->settled, now);
+                if (period != cpu->periods[i] && ioctl(counter->fd, PERF_EVENT_IOC_PERIOD, &period) >= 0) {
                         cpu->periods[i] = period;
+                        cpu->surveys[i].changed = period > 1 && !event_is_hardware(attr) ? now : 0;
+                }
         }
         cpu->settled = now;
-        cpu->bursting = false;
+        cpu->n_samples = 0;
 }
 
 static void survey_add(Survey *survey, uint64_t cgroup_id) {
@@ -152,18 +154,31 @@ static void on_record(void *userdata, Record *record) {
         if (record->type != PERF_RECORD_SAMPLE)
                 return;
 
-        for (size_t i = 0; i < meter->plan->n; i++)
-                if (cpu->bank->counters[i].id == record->sample.event_id) {
-                        survey_add(&cpu->surveys[i], host_sampled_cgroup(meter->host, record));
-                        cpu->bursting |= cpu->surveys[i].n_samples > BURST_SAMPLES;
-                        return;
-                }
+        uint64_t cgroup_id = host_sampled_cgroup(meter->host, record);
+        if (cgroup_id > meter->newest_cgroup) {
+                meter->newest_cgroup = cgroup_id;
+                meter->keen_until = record->time + KEEN_FOR;
+        }
+
+        cpu->n_samples++;
+        for (size_t i = 0; i < meter->plan->n; i++) {
+                Survey *survey = &cpu->surveys[i];
+
+                if (cpu->bank->counters[i].id != record->sample.event_id)
+                        continue;
+                /* The first event after a change is always sampled, and is often perfd's own. */
+                if (survey->changed > 0 && record->time >= survey->changed)
+                        survey->changed = 0;
+                else
+                        survey_add(survey, cgroup_id);
+                return;
+        }
 }
 
 static void on_passed(void *userdata, unsigned cpu) {
         Meter *meter = userdata;
 
-        if (meter->cpus[cpu].bursting)
+        if (meter->cpus[cpu].n_samples > BURST_SAMPLES)
                 settle(meter, &meter->cpus[cpu], clock_now(CLOCK_MONOTONIC));
 }
 
@@ -180,8 +195,11 @@ static int on_open(void *userdata, unsigned number, int fd) {
                 cpu->surveys = g_new0(Survey, plan->n);
                 cpu->periods = g_new0(uint64_t, plan->n);
                 for (size_t i = 0; i < plan->n; i++) {
+                        const struct perf_event_attr *attr = &plan->counters[i].attr;
+
                         cpu->surveys[i].marks = g_array_new(false, false, sizeof(Mark));
-                        cpu->periods[i] = meter->estimates ? shortest_period(&plan->counters[i].attr) : 0;
+                        cpu->periods[i] =
+                                meter->estimates && !event_is_clock(attr) ? event_shortest_period(attr) : 0;
                 }
         }
         cpu->bank = bank_open(plan, number, -EBADF, &(BankSampling){ fd, meter->ring_attr, cpu->periods });
@@ -226,6 +244,7 @@ int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, M
                           spec.attr,
                           .by_cgroup = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                           .stored = clock_now(CLOCK_MONOTONIC),
+                          .rate = CLAMP(HOST_RATE / cpu_count_online(), CPU_RATE_MIN, CPU_RATE_MAX),
                           .n_cpus = n_cpus };
 
         int r = stream_open(host->streams, &spec, &meter->stream, error);

@@ -15,6 +15,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Meter, meter_free)
 
 /* Stores what was gained since the last call, but for the cgroups that exact counts. Follows a drain. */
 void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now);
-
-/* The period for the next interval, after one of that length with that many events. */
-uint64_t meter_next_period(uint64_t period, uint64_t n_events, nsec_t elapsed, unsigned samples_per_second);

@@ -11,8 +11,6 @@
 
 /* A window ends after this long, or early when it has had a second's worth of samples. */
 #define WINDOW (NSEC_PER_SEC * 3 / 4)
-/* A short burst says little of what follows, and must not leave a period that hides the rest of it. */
-#define PERIOD_GROWTH_MAX 16
 
 STATUS_COUNTER(events, samples, "Stack samples of probes and of the events under [events]");
 STATUS_COUNTER(events,
@@ -112,7 +110,6 @@ static void on_passed(void *userdata, unsigned number) {
 
         uint64_t period = period_adapt(cpu->period, cpu->count - cpu->window_count, elapsed, sampling->rate,
                                        sampling->tap->attr.sample_period);
-        period = MIN(period, period_near((double) cpu->period * PERIOD_GROWTH_MAX));
         /* Hits were dropped, and only a period above 1 has the count read at each drain. */
         if (cpu->was_full)
                 period = MAX(period, period_near((double) cpu->period * 2));

@@ -1,5 +1,5 @@
 executable('exercise', 'exercise.c', c_args : ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls'])
-executable('switch-ring', 'switch-ring.c')
+executable('toil', 'toil.c')
 
 if not meson.is_cross_build()
         custom_target(input : 'namesakes.cc', output : 'namesakes', build_by_default : true,

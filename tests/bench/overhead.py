@@ -1,0 +1,185 @@
+#!/usr/bin/python3
+"""What programs that fill every CPU lose to perfd at its default settings. Run it as root, on a quiet machine.
+
+A machine's speed drifts by more than perfd costs, so the loss is taken from many short pairs of slices:
+
+  in the kernel   perfd's events are switched on for one slice of each pair and off for the other, in random order.
+  in perfd        the CPU time of all its processes, as a share of all CPUs, which the load could have had.
+  restarted       a coarser check that leaves nothing out: a running perfd, against none just before and after.
+                  It also sees what the kernel spends on events that are open but switched off.
+
+Each ± is a 95% confidence interval.
+"""
+
+import argparse
+import contextlib
+import ctypes
+import fcntl
+import math
+import mmap
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+
+from harness import BUILD, SOURCE, Container, Daemon, workload  # noqa: E402
+
+TARGETS = {"compute": 0.002, "fork": 0.02, "switch": 0.02}
+N_CGROUPS = 1000
+N_CPUS = os.cpu_count() or 1
+COUNT_SIZE = 128
+
+SLICE = 2 / 49  # two samples on each CPU
+SETTLING = 0.002
+TRIMMED = 0.2  # of the pairs at each end, which other work has disturbed
+
+PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE = 0x2400, 0x2401
+SYS_PIDFD_GETFD = 438
+
+
+class Estimate(NamedTuple):
+    value: float
+    error: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2%} ± {self.error:.2%}"
+
+
+def estimate(values: list[float]) -> Estimate:
+    """The trimmed mean, with Tukey and McLaughlin's interval."""
+    ordered, cut = sorted(values), int(TRIMMED * len(values))
+    kept = ordered[cut : len(ordered) - cut]
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    student = 1.96 + 2.4 / (len(kept) - 1) + 3 / (len(kept) - 1) ** 2
+    error = statistics.stdev(winsorized) * math.sqrt(len(values)) / len(kept)
+    return Estimate(statistics.fmean(kept), student * error)
+
+
+class Load:
+    def __init__(self, counts: mmap.mmap, clock: Callable[[], float]):
+        self.counts = counts
+        self.clock = clock
+
+    def done(self) -> int:
+        starts = range(0, len(self.counts), COUNT_SIZE)
+        return sum(int.from_bytes(self.counts[start : start + 8], sys.byteorder) for start in starts)
+
+    def rate(self, seconds: float) -> float:
+        began, before = self.clock(), self.done()
+        time.sleep(seconds)
+        return 1 / max(self.clock() - began, 1e-6) * max(self.done() - before, 1)
+
+
+@contextlib.contextmanager
+def running(kind: str, by_cpu_time: bool) -> Iterator[Load]:
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file, Container(namespaces=()) as box:
+        file.truncate(N_CPUS * COUNT_SIZE)
+        cgroups = [box.directory / str(i) for i in range(N_CGROUPS if kind == "switch" else 0)]
+        for cgroup in cgroups:
+            cgroup.mkdir()
+
+        command = [workload("events/toil"), file.name, kind, *cgroups]
+        box.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE).stdout.readline()
+        time.sleep(1)
+        yield Load(mmap.mmap(file.fileno(), 0), box.cpu_seconds if by_cpu_time else time.monotonic)
+
+
+def perf_descriptors(pid: int) -> list[int]:
+    found = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(link) == "anon_inode:[perf_event]":
+                found.append(int(link.name))
+    return found
+
+
+@contextlib.contextmanager
+def borrowed_events(pid: int) -> Iterator[list[int]]:
+    with contextlib.ExitStack() as stack:
+        pidfd = os.pidfd_open(pid)
+        stack.callback(os.close, pidfd)
+        libc = ctypes.CDLL(None, use_errno=True)
+        events = [libc.syscall(SYS_PIDFD_GETFD, pidfd, fd, 0) for fd in perf_descriptors(pid)]
+        if min(events) < 0:
+            raise OSError(ctypes.get_errno(), "pidfd_getfd")
+        for event in events:
+            stack.callback(os.close, event)
+        yield events
+
+
+def loss_in_kernel(load: Load, daemon: Daemon, seconds: float) -> Estimate:
+    losses = []
+    with borrowed_events(daemon.pid) as events:
+        for _ in range(int(seconds / (2 * (SLICE + SETTLING)))):
+            rates = {}
+            for request in random.sample([PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE], 2):
+                for event in events:
+                    fcntl.ioctl(event, request, 0)
+                time.sleep(SETTLING)
+                rates[request] = load.rate(SLICE)
+            losses.append(math.log(rates[PERF_EVENT_IOC_DISABLE] / rates[PERF_EVENT_IOC_ENABLE]))
+    return estimate(losses)
+
+
+def share_of_cpus(meter: Container, seconds: float) -> float:
+    before, began = meter.cpu_seconds(), time.monotonic()
+    time.sleep(seconds)
+    return (meter.cpu_seconds() - before) / (time.monotonic() - began) / N_CPUS
+
+
+def loss_by_restarts(load: Load, config: str, n: int) -> Estimate:
+    losses, before = [], load.rate(0.5)
+    for _ in range(n):
+        with Daemon(config):
+            time.sleep(1.2)  # for its first scan, and for the periods to settle
+            during = load.rate(1)
+        after = load.rate(0.5)
+        losses.append(math.log((before + after) / 2 / during))
+        before = after
+    return estimate(losses)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--load", choices=TARGETS, action="append", help="by default, each of them")
+    parser.add_argument("--seconds", type=float, default=20, help="of pairs, for each load")
+    parser.add_argument("--restarts", type=int, default=6, help="0 skips them")
+    parser.add_argument(
+        "--cpu-time",
+        action="store_true",
+        help="time the load by its CPU time, for a busy machine; misses interrupts under IRQ_TIME_ACCOUNTING",
+    )
+    parser.add_argument("--config", default="", help="the text of a perfd.conf")
+    arguments = parser.parse_args()
+    subprocess.run(["tools/build", BUILD, "-Dtests=true"], cwd=SOURCE, check=True, stdout=subprocess.DEVNULL)
+
+    row = "{:9}{:>10}{:>18}{:>10}{:>18}{:>8}{:>18}"
+    print(row.format("load", "a second", "in the kernel", "in perfd", "loss", "target", "restarted"))
+    for kind in arguments.load or TARGETS:
+        with running(kind, arguments.cpu_time) as load:
+            rate = load.rate(0.5)
+            with Container(namespaces=()) as meter, Daemon(
+                arguments.config, wrapper=meter.command()
+            ) as daemon:
+                time.sleep(5)
+                own = share_of_cpus(meter, 10)
+                kernel = loss_in_kernel(load, daemon, arguments.seconds)
+            whole = (
+                loss_by_restarts(load, arguments.config, arguments.restarts) if arguments.restarts else ""
+            )
+
+        loss = Estimate(kernel.value + own, kernel.error)
+        cells = [kind, f"{rate:,.0f}", kernel, f"{own:.2%}", loss, f"{TARGETS[kind]:.1%}", whole]
+        print(row.format(*map(str, cells)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
