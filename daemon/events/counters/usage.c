@@ -9,6 +9,9 @@
 #define LIMITED_ACTIVE_FOR (10 * NSEC_PER_SEC)
 #define FORGET_AFTER NSEC_PER_MINUTE
 #define WATCHED_MAX 8192
+/* Where more are due they take turns. Their files hold totals, so that costs only resolution. */
+#define READS_PER_SWEEP_MAX 256
+#define SPREAD_SECONDS_MAX 8
 
 /* A cgroup that has been sampled, or that has just been made. */
 typedef struct Watched {
@@ -16,7 +19,7 @@ typedef struct Watched {
         nsec_t seen;
         bool active; /* since it was last read */
         bool is_new; /* and has not been read, so its totals began at 0 */
-        bool limited;
+        bool limited, due;
 
         nsec_t read;
         nsec_t pressure;
@@ -86,16 +89,16 @@ static bool path_step_up(char *path) {
         return path[0] != '\0';
 }
 
-static void job_add(ReadJob *job, const char *reported_path) {
+static void readings_add(GHashTable *readings, const char *reported_path) {
         g_autofree char *path = g_strdup(reported_path);
         bool reported = true;
 
         do {
-                Reading *reading = g_hash_table_lookup(job->readings, path);
+                Reading *reading = g_hash_table_lookup(readings, path);
 
                 if (!reading) {
                         reading = g_new0(Reading, 1);
-                        g_hash_table_insert(job->readings, g_strdup(path), reading);
+                        g_hash_table_insert(readings, g_strdup(path), reading);
                 }
                 reading->reported |= reported;
                 reported = false;
@@ -156,7 +159,7 @@ take_usage(const ReadJob *job, Watched *watched, const char *own_path, const Lim
 
 /* Spread over the seconds that it stands for, so that a series has no spikes. */
 static void store_spread(Store *store, CgroupUsage usage, nsec_t elapsed) {
-        int64_t n = CLAMP((elapsed + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, RELAXED_INTERVAL / NSEC_PER_SEC);
+        int64_t n = CLAMP((elapsed + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, SPREAD_SECONDS_MAX);
 
         usage.time -= n * NSEC_PER_SEC;
         usage.throttled /= n;
@@ -204,45 +207,64 @@ static bool is_due(const Watched *watched, nsec_t now, bool relaxed_are_due) {
         return watched->active && (relaxed_are_due || watched->read == 0);
 }
 
-void usage_sweep(Usage *usage, nsec_t now) {
+static int compare_longest_unread(const void *a, const void *b) {
+        return CMP((*(Watched *const *) a)->read, (*(Watched *const *) b)->read);
+}
+
+/* Also forgets those that have long been quiet. */
+static GPtrArray *list_due(Usage *usage, nsec_t now) {
         bool relaxed_are_due = now > usage->relaxed_read + RELAXED_INTERVAL - NSEC_PER_SEC / 2;
+        GPtrArray *due = g_ptr_array_new();
         GHashTableIter iterator;
         Watched *watched;
 
-        if (usage->reading || !usage->mount)
-                return;
         if (relaxed_are_due)
                 usage->relaxed_read = now;
 
-        ReadJob job = { { .lane = LANE(LANE_CGROUPS, 0), .run = job_run, .finish = job_finish },
-                        usage,
-                        usage->mount,
-                        usage->v1_mount,
-                        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) };
-
         g_hash_table_iter_init(&iterator, usage->watched);
         while (g_hash_table_iter_next(&iterator, NULL, (void **) &watched)) {
-                if (now > MAX(watched->seen, watched->read) + FORGET_AFTER) {
+                watched->due |= is_due(watched, now, relaxed_are_due);
+                if (watched->due)
+                        g_ptr_array_add(due, watched);
+                else if (now > MAX(watched->seen, watched->read) + FORGET_AFTER)
                         g_hash_table_iter_remove(&iterator);
-                        continue;
-                }
-                if (!is_due(watched, now, relaxed_are_due))
-                        continue;
-
-                CgroupView cgroup = cgroups_get(usage->host->stages->cgroups, watched->id, now);
-                watched->active = cgroup.pending;
-                if (cgroup.pending || cgroup.excluded || !cgroup.labels->path)
-                        continue;
-                job_add(&job, cgroup.labels->path);
-                if (cgroup.labels->container_path)
-                        job_add(&job, cgroup.labels->container_path);
         }
 
-        usage->reading = g_hash_table_size(job.readings) > 0;
-        if (usage->reading)
-                offload_submit(usage->host->offload, g_memdup2(&job, sizeof(job)));
-        else
-                g_hash_table_unref(job.readings);
+        if (due->len > READS_PER_SWEEP_MAX) {
+                g_ptr_array_sort(due, compare_longest_unread);
+                g_ptr_array_set_size(due, READS_PER_SWEEP_MAX);
+        }
+        return due;
+}
+
+void usage_sweep(Usage *usage, nsec_t now) {
+        if (usage->reading || !usage->mount)
+                return;
+
+        g_autoptr(GPtrArray) due = list_due(usage, now);
+        g_autoptr(GHashTable) readings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+
+        FOREACH_POINTER (Watched, watched, due) {
+                CgroupView cgroup = cgroups_get(usage->host->stages->cgroups, watched->id, now);
+
+                watched->active = watched->due = cgroup.pending;
+                if (cgroup.pending || cgroup.excluded || !cgroup.labels->path)
+                        continue;
+                readings_add(readings, cgroup.labels->path);
+                if (cgroup.labels->container_path)
+                        readings_add(readings, cgroup.labels->container_path);
+        }
+        if (g_hash_table_size(readings) == 0)
+                return;
+
+        ReadJob *job = g_new(ReadJob, 1);
+        *job = (ReadJob){ { .lane = LANE(LANE_CGROUPS, 0), .run = job_run, .finish = job_finish },
+                          usage,
+                          usage->mount,
+                          usage->v1_mount,
+                          g_steal_pointer(&readings) };
+        usage->reading = true;
+        offload_submit(usage->host->offload, &job->job);
 }
 
 Usage *usage_new(const EventsHost *host) {
