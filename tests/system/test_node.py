@@ -15,7 +15,7 @@ WITH_MAGLEV = "22.8"  # Later releases are built without it.
 TIERS = {
     "ignition": ["--no-sparkplug", "--no-maglev", "--no-opt"],
     "sparkplug": ["--sparkplug", "--always-sparkplug", "--no-maglev", "--no-opt"],
-    "maglev": ["--maglev", "--no-opt"],
+    "maglev": ["--maglev", "--no-opt", "--no-maglev-inlining"],  # It records no positions for inlined calls.
     "default": [],
 }
 COLLECT = ["--expose-gc", "--compact-on-every-full-gc", "--stress-flush-code", "--max-semi-space-size=1"]
