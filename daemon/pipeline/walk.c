@@ -142,6 +142,8 @@ static WalkEnd run_pass(Pass *pass, const SampleRecord *sample) {
                                              step_native(pass, n == 0, false)))
                         break;
 
+        if (pass->guessing && runtime_walks_must_wait(&pass->runtimes))
+                return WALK_PENDING;
         if (!pass->must_restart && (pass->end != WALK_PENDING || !pass->guessing))
                 runtime_walks_end(&pass->runtimes);
         return stack->overflowed ? WALK_TOO_DEEP : pass->end;

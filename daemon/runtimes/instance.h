@@ -34,7 +34,7 @@ typedef struct Instance {
 
         nsec_t captures_from; /* samples up to then were too early for one */
 
-        bool is_wanted, is_being_read, is_sealed, is_stale;
+        bool is_wanted, is_being_read, is_sealed, is_stale, is_rejected;
         TargetSeal seal;
 } Instance;
 

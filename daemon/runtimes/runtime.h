@@ -42,6 +42,7 @@ typedef struct RuntimeWalk {
         Unwinder *unwinder;     /* at the current frame */
         const Mapping *mapping; /* of its code; NULL if there is none */
         bool in_file;           /* that code is in the runtime's own file */
+        bool must_wait;         /* as RUNTIME_PENDING, but the walk goes on, to find all that it needs */
         uint64_t scratch[8];    /* the module's; zero at first */
 
         struct Stack *stack;
@@ -97,6 +98,10 @@ extern const RuntimeModule *const runtime_modules[];
 /* Has a read start after this batch of samples, or after the read that is under way. Returns false if none
  * will, because the process is gone. */
 bool runtime_want_read(RuntimeProcess *process);
+
+/* For a version that shows only at run time. The process gets native frames, and /status gives the reason.
+ */
+void runtime_reject(RuntimeProcess *process, const char *reason);
 
 /* Adds a frame at the outer end. It must be sealed, and last until the next walk or sweep. A stack that is
  * full ends there by itself. */

@@ -22,15 +22,37 @@ static char *version_feature(const RuntimeModule *module) {
         return g_strconcat(module->name, "_version", NULL);
 }
 
+static void unknown_version_add(const KnownFile *file, const char *reason) {
+        g_autofree char *feature = version_feature(file->public.module);
+        g_autofree char *path = text_printable(file->public.exports->path);
+
+        file->runtimes->n_unknown_files[file->index]++;
+        status_feature_off(feature, "%s has native frames only: %s", path, reason);
+}
+
+static void unknown_version_remove(const KnownFile *file) {
+        g_autofree char *feature = version_feature(file->public.module);
+
+        if (--file->runtimes->n_unknown_files[file->index] == 0)
+                status_feature_forget(feature);
+}
+
+void runtime_reject(RuntimeProcess *process, const char *reason) {
+        Instance *instance = (Instance *) process;
+
+        if (!instance->is_rejected)
+                unknown_version_add(instance_file(instance), reason);
+        instance->is_rejected = true;
+}
+
 static void known_file_free(void *p) {
         KnownFile *file = p;
         const RuntimeModule *module = file->public.module;
-        g_autofree char *feature = version_feature(module);
 
         if (file->is_usable && module->close_file)
                 module->close_file(&file->public);
-        if (!file->is_usable && --file->runtimes->n_unknown_files[file->index] == 0)
-                status_feature_forget(feature);
+        if (!file->is_usable)
+                unknown_version_remove(file);
         g_free(file);
 }
 
@@ -46,12 +68,9 @@ static const KnownFile *known_file_of(Runtimes *runtimes, Exports *exports) {
         exports->attachment = (Attachment){ file, known_file_free };
 
         file->is_usable = module->open_file(&file->public, &error) >= 0;
-        if (!file->is_usable) {
-                g_autofree char *feature = version_feature(module), *path = text_printable(exports->path);
-
-                runtimes->n_unknown_files[file->index]++;
-                status_feature_off(feature, "%s has native frames only: %s", path, error.message);
-        } else if (!module->capture)
+        if (!file->is_usable)
+                unknown_version_add(file, error.message);
+        else if (!module->capture)
                 status_feature_on(module->name);
         return file;
 }
@@ -61,6 +80,8 @@ static void instance_free(Instance *instance) {
 
         if (module->close_process)
                 module->close_process(&instance->public);
+        if (instance->is_rejected)
+                unknown_version_remove(instance_file(instance));
         if (instance->is_wanted)
                 g_ptr_array_remove_fast(instance->runtimes->wanting, instance);
         g_queue_unlink(&instance->runtimes->instances, &instance->link);

@@ -46,6 +46,7 @@ typedef struct RuntimeWalks {
 /* Only for a process whose `runtimes` are set. Each walk starts as a copy of `common`. */
 void runtime_walks_begin(RuntimeWalks *walks, const RuntimeWalk *common, const SampleRecord *sample);
 RuntimeStep runtime_walks_step(RuntimeWalks *walks);
+bool runtime_walks_must_wait(const RuntimeWalks *walks);
 void runtime_walks_end(RuntimeWalks *walks);
 
 /* The frame as FRAME_PLUMBING. It lasts for the walk. */

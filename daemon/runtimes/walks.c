@@ -15,7 +15,7 @@ void runtime_walks_begin(RuntimeWalks *walks, const RuntimeWalk *common, const S
         for (GList *link = tenancy->instances.head; link; link = link->next) {
                 Instance *instance = link->data;
 
-                if (instance->is_stale ||
+                if (instance->is_stale || instance->is_rejected ||
                     !shows_file(mappings_find(common->space->mappings, instance->address), instance))
                         continue;
 
@@ -43,6 +43,13 @@ RuntimeStep runtime_walks_step(RuntimeWalks *walks) {
                         return step;
         }
         return result;
+}
+
+bool runtime_walks_must_wait(const RuntimeWalks *walks) {
+        FOREACH_ARRAY (walk, walks->items, walks->n)
+                if (walk->must_wait)
+                        return true;
+        return false;
 }
 
 void runtime_walks_end(RuntimeWalks *walks) {
