@@ -1,3 +1,3 @@
-arch_sources = files('registers.c')
+arch_sources = files('hotspot.c', 'registers.c')
 arch_code_sources = files('decode.c', 'signal.c')
 arch_code_dependencies = []

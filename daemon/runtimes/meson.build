@@ -11,6 +11,7 @@ capture_programs = []
 
 # Each module adds to the two lists.
 subdir('v8')
+subdir('hotspot')
 
 foreach row : capture_programs
         object = custom_target(input : row[1], output : row[0] + '.bpf.o', depfile : row[0] + '.bpf.d',

@@ -1,0 +1,114 @@
+/* The HotSpot JVM. Its frames are all in the copy of the stack, so nothing is captured at the sample. */
+
+#include "daemon/runtimes/hotspot/hotspot.h"
+#include "daemon/runtimes/hotspot/step.h"
+
+typedef struct JvmProcess {
+        Jvm *jvm; /* NULL while a read has it */
+        size_t size;
+        bool has_started;
+} JvmProcess;
+
+static int hotspot_open_file(RuntimeFile *file, Error *error) {
+        if (!arch_hotspot)
+                return error_set(error, -EOPNOTSUPP, "the JVM's frames on this kind of CPU are not known.");
+
+        STRV_FOREACH (name, jvm_exports) {
+                const Export *export = exports_find(file->exports, *name);
+
+                if (!export || export->size != sizeof(uint64_t))
+                        return error_set(error, -EPROTONOSUPPORT, "it has no 64-bit %s.", *name);
+        }
+        return 0;
+}
+
+static Jvm *jvm_of(const RuntimeProcess *process) {
+        uint64_t exports[EXPORT_COUNT];
+
+        for (JvmExport i = 0; i < EXPORT_COUNT; i++)
+                exports[i] = exports_find(process->file->exports, jvm_exports[i])->address + process->bias;
+        return jvm_new(exports);
+}
+
+static void hotspot_open_process(RuntimeProcess *process) {
+        JvmProcess *state = process->state = g_new0(JvmProcess, 1);
+
+        state->jvm = jvm_of(process);
+}
+
+static void hotspot_close_process(RuntimeProcess *process) {
+        JvmProcess *state = process->state;
+
+        jvm_free(state->jvm);
+        g_free(state);
+}
+
+static size_t hotspot_sweep(RuntimeProcess *process, nsec_t now) {
+        return ((const JvmProcess *) process->state)->size;
+}
+
+static RuntimeStep hotspot_step(RuntimeWalk *walk) {
+        RuntimeProcess *process = walk->process;
+        Jvm *jvm = ((JvmProcess *) process->state)->jvm;
+
+        if (walk->mapping && walk->mapping->file)
+                return RUNTIME_DECLINED;
+        if (!jvm)
+                return RUNTIME_PENDING;
+        if (jvm->state == JVM_STARTING && walk->time > jvm->tried_until && runtime_want_read(process))
+                return RUNTIME_PENDING;
+        if (jvm->state != JVM_READY || !code_cache_find(&jvm->cache, unwinder_address(walk->unwinder)))
+                return RUNTIME_DECLINED;
+
+        Lookup lookup = { jvm, walk->time, .may_ask = walk->may_wait && !process->is_gone };
+        RuntimeStep step = jvm_step(&lookup, walk);
+
+        /* If the process has just gone, the next attempt will know. */
+        if (lookup.n_asked > 0 && !walk->must_wait) {
+                walk->must_wait = true;
+                runtime_want_read(process);
+        }
+        return step;
+}
+
+static void *hotspot_prepare_read(RuntimeProcess *process) {
+        return g_steal_pointer(&((JvmProcess *) process->state)->jvm);
+}
+
+static void hotspot_read(void *batch, Target *target) {
+        jvm_refresh(batch, target);
+}
+
+static void hotspot_finish_read(RuntimeProcess *process, void *batch, bool valid, nsec_t began) {
+        JvmProcess *state = process->state;
+
+        state->jvm = batch;
+        if (!valid && state->has_started)
+                jvm_forget_code(state->jvm);
+        else if (!valid) {
+                jvm_free(state->jvm);
+                state->jvm = jvm_of(process);
+        }
+        state->has_started = state->jvm->state == JVM_READY;
+        state->size = state->jvm->size;
+
+        if (state->jvm->state == JVM_UNKNOWN) {
+                g_autofree char *reason = g_strdup_printf(
+                        "the layout of this build of Java %u is not known. Those of 17 and 21 are.",
+                        state->jvm->layout.version);
+                runtime_reject(process, reason);
+        }
+}
+
+const RuntimeModule hotspot_module = {
+        .name = "java",
+        .symbols = jvm_exports,
+        .open_file = hotspot_open_file,
+        .open_process = hotspot_open_process,
+        .close_process = hotspot_close_process,
+        .sweep = hotspot_sweep,
+        .step = hotspot_step,
+        .prepare_read = hotspot_prepare_read,
+        .read = hotspot_read,
+        .finish_read = hotspot_finish_read,
+};

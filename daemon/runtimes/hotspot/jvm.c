@@ -1,0 +1,109 @@
+#include <string.h>
+
+#include "daemon/runtimes/hotspot/jvm.h"
+
+/* Past this, a sample asks again after the next read. */
+#define WANTED_MAX 16384
+
+Jvm *jvm_new(const uint64_t exports[EXPORT_COUNT]) {
+        Jvm *jvm = g_new(Jvm, 1);
+
+        *jvm = (Jvm){
+                .blobs = g_ptr_array_new_with_free_func((GDestroyNotify) blob_free),
+                .methods = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify) method_unref),
+                .failures = g_hash_table_new(NULL, NULL),
+                .wanted_code = g_array_new(false, false, sizeof(uint64_t)),
+                .wanted_methods = g_array_new(false, false, sizeof(uint64_t)),
+                .doubted_code = g_ptr_array_new(),
+                .doubted_methods = g_ptr_array_new(),
+        };
+        memcpy(jvm->exports, exports, sizeof(jvm->exports));
+        return jvm;
+}
+
+void jvm_free(Jvm *jvm) {
+        layout_clear(&jvm->layout);
+        g_ptr_array_unref(jvm->blobs);
+        g_hash_table_unref(jvm->methods);
+        g_hash_table_unref(jvm->failures);
+        g_array_unref(jvm->wanted_code);
+        g_array_unref(jvm->wanted_methods);
+        g_ptr_array_unref(jvm->doubted_code);
+        g_ptr_array_unref(jvm->doubted_methods);
+        g_free(jvm);
+}
+
+void jvm_forget_code(Jvm *jvm) {
+        g_ptr_array_set_size(jvm->doubted_code, 0);
+        g_ptr_array_set_size(jvm->doubted_methods, 0);
+        g_ptr_array_set_size(jvm->blobs, 0);
+        g_hash_table_remove_all(jvm->methods);
+        g_hash_table_remove_all(jvm->failures);
+        jvm->recent = NULL;
+        jvm->size = 0;
+}
+
+size_t jvm_blob_index(const Jvm *jvm, uint64_t address) {
+        return PARTITION_POINT(i, jvm->blobs->len, ((const Blob *) jvm->blobs->pdata[i])->end <= address);
+}
+
+Blob *jvm_blob_at(const Jvm *jvm, uint64_t address) {
+        size_t i = jvm_blob_index(jvm, address);
+        Blob *blob = i < jvm->blobs->len ? jvm->blobs->pdata[i] : NULL;
+
+        return blob && blob->start <= address ? blob : NULL;
+}
+
+static void want(Lookup *lookup, GArray *wanted, uint64_t address) {
+        void *failed = g_hash_table_lookup(lookup->jvm->failures, GSIZE_TO_POINTER(address));
+
+        if (!lookup->may_ask || lookup->time <= (nsec_t) GPOINTER_TO_SIZE(failed))
+                return;
+
+        lookup->n_asked++;
+        if (wanted->len < WANTED_MAX)
+                g_array_append_val(wanted, address);
+}
+
+/* Whether the walk can go on with the entry, if only to find out what else it needs. */
+static bool vouch(Lookup *lookup, GPtrArray *doubted, Entry *entry) {
+        if (lookup->time <= entry->until)
+                return true;
+        if (!lookup->may_ask)
+                return false;
+
+        lookup->n_asked++;
+        if (!entry->asked)
+                g_ptr_array_add(doubted, entry);
+        entry->asked = true;
+        return true;
+}
+
+const Blob *jvm_find_blob(Lookup *lookup, uint64_t address) {
+        Jvm *jvm = lookup->jvm;
+
+        /* A return address is looked up twice in a row: to see if it is one, then as the next frame. */
+        if (!jvm->recent || address < jvm->recent->start || address >= jvm->recent->end)
+                jvm->recent = jvm_blob_at(jvm, address);
+
+        if (!jvm->recent)
+                want(lookup, jvm->wanted_code, address);
+        return jvm->recent && vouch(lookup, jvm->doubted_code, &jvm->recent->entry) ? jvm->recent : NULL;
+}
+
+const Site *jvm_find_site(Lookup *lookup, const Blob *blob, uint64_t address) {
+        const Site *site = blob_find_site(blob, address - blob->start);
+
+        if (!site)
+                want(lookup, lookup->jvm->wanted_code, address);
+        return site;
+}
+
+Method *jvm_find_method(Lookup *lookup, uint64_t address) {
+        Jvm *jvm = lookup->jvm;
+        Method *method = g_hash_table_lookup(jvm->methods, GSIZE_TO_POINTER(address));
+
+        if (!method)
+                want(lookup, jvm->wanted_methods, address);
+        return method && vouch(lookup, jvm->doubted_methods, &method->entry) ? method : NULL;
+}

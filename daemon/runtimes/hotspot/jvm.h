@@ -1,0 +1,62 @@
+/* What is known about one JVM's code. Walks look things up in it, and what they lack is read for them all at
+ * once.
+ *
+ * A sample is named only by what was seen in the JVM after it was taken, so each batch of samples has the
+ * blobs and methods that it uses checked. */
+#pragma once
+
+#include "daemon/runtimes/hotspot/blob.h"
+
+typedef enum JvmState {
+        JVM_STARTING,
+        JVM_READY,
+        JVM_UNKNOWN,
+} JvmState;
+
+typedef struct Jvm {
+        uint64_t exports[EXPORT_COUNT];
+        JvmState state;
+        nsec_t tried_until; /* samples up to then found it starting */
+        unsigned n_tries;
+
+        Layout layout;
+        CodeCache cache;
+        uint64_t call_return; /* where a method that was called from C returns to */
+
+        GPtrArray *blobs; /* by address */
+        Blob *recent;
+        GHashTable *methods;  /* by address */
+        GHashTable *failures; /* addresses at which nothing was found, and until when that holds */
+        size_t size;
+
+        GArray *wanted_code, *wanted_methods;      /* of addresses */
+        GPtrArray *doubted_code, *doubted_methods; /* of Entry */
+
+        uint64_t unloads_address, n_unloads; /* the JVM's count of unloaded classes */
+        nsec_t settled;                      /* nothing is known to have been unloaded since */
+} Jvm;
+
+Jvm *jvm_new(const uint64_t exports[EXPORT_COUNT]);
+void jvm_free(Jvm *jvm);
+/* Keeps only the layout. */
+void jvm_forget_code(Jvm *jvm);
+
+/* The look-ups for one sample. */
+typedef struct Lookup {
+        Jvm *jvm;
+        nsec_t time;
+        bool may_ask;
+        unsigned n_asked; /* if any, the answers are only a guess */
+} Lookup;
+
+/* Each gives NULL for what is not known. What is found may have come after the sample. */
+const Blob *jvm_find_blob(Lookup *lookup, uint64_t address);
+const Site *jvm_find_site(Lookup *lookup, const Blob *blob, uint64_t address);
+Method *jvm_find_method(Lookup *lookup, uint64_t address);
+
+/* Reads what the look-ups have asked for. Nothing else may use the Jvm meanwhile. */
+void jvm_refresh(Jvm *jvm, Target *target);
+
+/* For jvm_refresh(). */
+size_t jvm_blob_index(const Jvm *jvm, uint64_t address); /* of the first that ends after it */
+Blob *jvm_blob_at(const Jvm *jvm, uint64_t address);

@@ -1,0 +1,12 @@
+hotspot_sources = files(
+        'blob.c',
+        'counters.c',
+        'entry.c',
+        'hotspot.c',
+        'jvm.c',
+        'layout.c',
+        'method.c',
+        'refresh.c',
+        'scopes.c',
+        'step.c')
+runtime_sources += hotspot_sources

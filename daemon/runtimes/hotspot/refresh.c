@@ -1,0 +1,252 @@
+/* Brings a Jvm up to date, on a helper thread. */
+
+#include "daemon/runtimes/hotspot/counters.h"
+#include "daemon/runtimes/hotspot/jvm.h"
+#include "daemon/runtimes/hotspot/scopes.h"
+
+#define JVM_SIZE_MAX (5 * MIB)
+#define KEEP_UNUSED NSEC_PER_MINUTE
+#define FAILURES_MAX 8192
+#define STARTING_PAUSE_MAX (10 * NSEC_PER_SEC)
+
+/* What goes this soon after it ran may have been running in the samples that are waiting. */
+#define RECENTLY (2 * NSEC_PER_SEC)
+
+/* In Entry.since, until the read is over. */
+#define JUST_READ INT64_MAX
+
+typedef struct Refresh {
+        Jvm *jvm;
+        Target *target;
+        nsec_t began;
+        bool changed, unsettled;
+} Refresh;
+
+static void start(Jvm *jvm, Target *target, nsec_t began) {
+        int r = layout_read(&jvm->layout, target, jvm->exports) ?:
+                        code_cache_read(&jvm->layout, target, &jvm->cache);
+
+        if (r == -EAGAIN) {
+                jvm->tried_until = began + MIN(jvm->n_tries * NSEC_PER_SEC, STARTING_PAUSE_MAX);
+                jvm->n_tries++;
+                return;
+        }
+
+        jvm->state = r < 0 ? JVM_UNKNOWN : JVM_READY;
+        if (r >= 0) {
+                jvm->call_return = layout_variable(&jvm->layout, target, VARIABLE_CALL_RETURN);
+                jvm->unloads_address = jvm_counter_find(&jvm->layout, target, "java.cls.unloadedClasses");
+        }
+}
+
+static void count_unloads(Refresh *refresh) {
+        Jvm *jvm = refresh->jvm;
+        uint64_t n;
+
+        if (jvm->unloads_address && target_read(refresh->target, jvm->unloads_address, &n, sizeof(n))) {
+                refresh->unsettled |= n != jvm->n_unloads;
+                jvm->n_unloads = n;
+        }
+}
+
+static void note_gone(Refresh *refresh, Entry *entry) {
+        entry->gone = refresh->changed = true;
+        refresh->unsettled |= entry->until > refresh->began - RECENTLY;
+}
+
+static void check(Refresh *refresh, Entry *const *entries, size_t n_entries, unsigned n_witnesses) {
+        entries_check(entries, n_entries, n_witnesses, refresh->target);
+
+        FOREACH_ARRAY (entry, entries, n_entries) {
+                (*entry)->asked = false;
+                if ((*entry)->gone)
+                        note_gone(refresh, *entry);
+                else
+                        (*entry)->until = refresh->began;
+        }
+}
+
+static unsigned method_witnesses(const Jvm *jvm) {
+        return jvm->unloads_address && jvm->n_unloads == 0 ? METHOD_WITNESSES_FEW : METHOD_WITNESSES;
+}
+
+static void check_doubted(Refresh *refresh, GPtrArray *doubted, unsigned n_witnesses) {
+        check(refresh, (Entry **) doubted->pdata, doubted->len, n_witnesses);
+        g_ptr_array_set_size(doubted, 0);
+}
+
+/* Whether the entry holds for this read. */
+static bool confirm(Refresh *refresh, Entry *entry, unsigned n_witnesses) {
+        if (!entry->gone && entry->until != refresh->began)
+                check(refresh, &entry, 1, n_witnesses);
+        return !entry->gone;
+}
+
+static void adopt(Refresh *refresh, Entry *entry) {
+        entry->since = JUST_READ;
+        entry->until = refresh->began;
+        refresh->changed = true;
+}
+
+static void note_failure(Refresh *refresh, uint64_t address) {
+        GHashTable *failures = refresh->jvm->failures;
+
+        if (g_hash_table_size(failures) >= FAILURES_MAX)
+                g_hash_table_remove_all(failures);
+        if (!target_is_spent(refresh->target))
+                g_hash_table_insert(failures, GSIZE_TO_POINTER(address), GSIZE_TO_POINTER(refresh->began));
+}
+
+static Method *get_method(void *userdata, uint64_t address) {
+        Refresh *refresh = userdata;
+        Jvm *jvm = refresh->jvm;
+        Method *method = g_hash_table_lookup(jvm->methods, GSIZE_TO_POINTER(address));
+
+        if (method && confirm(refresh, &method->entry, method_witnesses(jvm)))
+                return method;
+
+        method = method_read(&jvm->layout, refresh->target, address);
+        if (method) {
+                adopt(refresh, &method->entry);
+                g_hash_table_insert(jvm->methods, GSIZE_TO_POINTER(address), method);
+        }
+        return method;
+}
+
+static Blob *get_blob(Refresh *refresh, uint64_t address) {
+        Jvm *jvm = refresh->jvm;
+        Blob *known = jvm_blob_at(jvm, address);
+
+        if (known && confirm(refresh, &known->entry, G_N_ELEMENTS(known->witnesses)))
+                return known;
+
+        g_autoptr(Blob) blob = blob_read(&jvm->layout, &jvm->cache, refresh->target, address);
+        if (!blob)
+                return NULL;
+
+        if (blob->kind == BLOB_METHOD) {
+                Method *method = get_method(refresh, blob->nmethod.method);
+                if (!method)
+                        return NULL;
+                blob->method = method_ref(method);
+        }
+
+        size_t at = jvm_blob_index(jvm, blob->start);
+        for (Blob *old; at < jvm->blobs->len && (old = jvm->blobs->pdata[at])->start < blob->end;) {
+                note_gone(refresh, &old->entry);
+                g_ptr_array_remove_index(jvm->blobs, at);
+        }
+
+        adopt(refresh, &blob->entry);
+        g_ptr_array_insert(jvm->blobs, (int) at, blob);
+        return g_steal_pointer(&blob);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+        return CMP(*(const uint64_t *) a, *(const uint64_t *) b);
+}
+
+/* Of the addresses, which ascend, deals with those in the blob of the first. Returns how many they are. */
+static size_t read_blob_of(Refresh *refresh, const uint64_t *addresses, size_t n_addresses) {
+        Blob *blob = get_blob(refresh, addresses[0]);
+        size_t n = PARTITION_POINT(i, n_addresses, addresses[i] <= (blob ? blob->end - 1 : addresses[0]));
+
+        if (blob && blob->kind == BLOB_METHOD) {
+                Entry *entry = &blob->entry;
+
+                scopes_add_sites(blob, &refresh->jvm->layout, refresh->target, addresses, n, get_method,
+                                 refresh);
+                refresh->changed = true;
+
+                /* It may have been freed while it was being read. */
+                check(refresh, &entry, 1, G_N_ELEMENTS(blob->witnesses));
+        }
+
+        FOREACH_ARRAY (address, addresses, n)
+                if (!blob || (blob->kind == BLOB_METHOD && !blob_find_site(blob, *address - blob->start)))
+                        note_failure(refresh, *address);
+        return n;
+}
+
+static void read_wanted(Refresh *refresh) {
+        GArray *code = refresh->jvm->wanted_code, *methods = refresh->jvm->wanted_methods;
+
+        g_array_sort(code, compare_addresses);
+        for (size_t i = 0; i < code->len && !target_is_spent(refresh->target);)
+                i += read_blob_of(refresh, &g_array_index(code, uint64_t, i), code->len - i);
+
+        FOREACH_ARRAY (address, (const uint64_t *) methods->data, methods->len)
+                if (!target_is_spent(refresh->target) && !get_method(refresh, *address))
+                        note_failure(refresh, *address);
+
+        g_array_set_size(code, 0);
+        g_array_set_size(methods, 0);
+}
+
+/* Returns whether the entry stays. */
+static bool tidy_entry(Jvm *jvm, Entry *entry, bool is_in_use) {
+        if (entry->since == JUST_READ)
+                entry->since = jvm->settled;
+        if (entry->gone || !is_in_use)
+                return false;
+
+        jvm->size += entry->size;
+        return true;
+}
+
+/* Drops what has gone, and what no sample has used since the horizon. */
+static void tidy(Jvm *jvm, nsec_t horizon) {
+        GHashTableIter iterator;
+        unsigned n_kept = 0;
+
+        jvm->size = sizeof(Jvm);
+        FOREACH_POINTER (Blob, blob, jvm->blobs)
+                if (tidy_entry(jvm, &blob->entry, blob->entry.until >= horizon))
+                        jvm->blobs->pdata[n_kept++] = blob;
+                else
+                        blob_free(blob);
+        jvm->blobs->len = n_kept;
+
+        g_hash_table_iter_init(&iterator, jvm->methods);
+        for (Method *method; g_hash_table_iter_next(&iterator, NULL, (void **) &method);)
+                if (!tidy_entry(jvm, &method->entry, method->entry.until >= horizon || method->n_refs > 1))
+                        g_hash_table_iter_remove(&iterator);
+}
+
+static void keep_within_bounds(Jvm *jvm, nsec_t began) {
+        nsec_t age = KEEP_UNUSED;
+
+        tidy(jvm, began - age);
+        while (jvm->size > JVM_SIZE_MAX && age > NSEC_PER_SEC) {
+                age /= 2;
+                tidy(jvm, began - age);
+        }
+
+        /* One batch of samples needs more than there is room for. No real program does. */
+        if (jvm->size > 2 * JVM_SIZE_MAX)
+                tidy(jvm, INT64_MAX);
+}
+
+void jvm_refresh(Jvm *jvm, Target *target) {
+        Refresh refresh = { jvm, target, clock_now(CLOCK_MONOTONIC) };
+
+        if (jvm->state == JVM_STARTING)
+                start(jvm, target, refresh.began);
+        if (jvm->state != JVM_READY)
+                return;
+
+        jvm->recent = NULL;
+        count_unloads(&refresh);
+        check_doubted(&refresh, jvm->doubted_code, G_N_ELEMENTS((Blob){}.witnesses));
+        check_doubted(&refresh, jvm->doubted_methods, method_witnesses(jvm));
+        read_wanted(&refresh);
+
+        /* What was read for the first time was also there for earlier samples, unless it has taken the place
+         * of something that was unloaded since. */
+        if (refresh.changed)
+                count_unloads(&refresh);
+        if (refresh.unsettled)
+                jvm->settled = clock_now(CLOCK_MONOTONIC);
+        if (refresh.changed)
+                keep_within_bounds(jvm, refresh.began);
+}
