@@ -24,21 +24,6 @@ typedef struct Shape {
         Place pc, sp, fp, method;
 } Shape;
 
-typedef struct HotspotCpu {
-        uint16_t elf_machine;
-        Shape sized;       /* a whole frame of the given size */
-        Shape linked;      /* one that fp points into */
-        Shape bare;        /* none */
-        Shape interpreted; /* a whole frame of the interpreter */
-        Place bytecode;    /* of an interpreted frame: where it was at its last call */
-        Place monitors; /* of an interpreted frame: the last fixed word, which points at or below itself */
-        uint8_t bytecode_register;
-        Shape detours[2]; /* to be tried in an adapter that has moved its return address */
-} HotspotCpu;
-
-/* NULL if the frames of this CPU are not known. */
-extern const HotspotCpu *const arch_hotspot;
-
 typedef enum SurveyKind {
         SURVEY_METHOD,
         SURVEY_STUBS,
@@ -52,12 +37,28 @@ typedef struct Stretch {
         const Shape *shape;
 } Stretch;
 
-/* Appends to an array of Stretch, in no order. frame_size is in bytes. */
-void arch_hotspot_survey(
-        SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_size, GArray *stretches);
+#define LOOP_TAIL_MAX 96
 
-/* The offset of the first stub that opens a frame in this code, or size. */
-size_t arch_hotspot_next_stub(const uint8_t *code, size_t size);
+typedef struct HotspotCpu {
+        Shape sized;       /* a whole frame of the given size */
+        Shape linked;      /* one that fp points into */
+        Shape bare;        /* none */
+        Shape interpreted; /* a whole frame of the interpreter */
+        Place bytecode;    /* of an interpreted frame: where it was at its last call */
+        Place monitors; /* of an interpreted frame: the last fixed word, which points at or below itself */
+        uint8_t bytecode_register;
+        Shape detours[2]; /* to be tried in an adapter that has moved its return address */
 
-/* The bytes that a compiled method pushes below its frame before it calls the stub of this name. */
-unsigned arch_hotspot_pushed_for(const char *stub);
+        /* Appends to an array of Stretch, in no order. frame_size is in bytes. */
+        void (*survey)(
+                SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_size, GArray *stretches);
+        /* The offset of the first stub that opens a frame in this code, or size. */
+        size_t (*next_stub)(const uint8_t *code, size_t size);
+        /* The bytes that a compiled method pushes below its frame before it calls the stub of this name. */
+        unsigned (*pushed_for)(const char *stub);
+        /* If the code opens with the safepoint of a loop, the bytes up to the end of the loop. Else 0. */
+        size_t (*loop_tail)(const uint8_t code[LOOP_TAIL_MAX]);
+} HotspotCpu;
+
+/* NULL if the frames of this CPU are not known. */
+extern const HotspotCpu *const arch_hotspot;

@@ -1,4 +1,3 @@
-#include <elf.h>
 #include <string.h>
 
 #include "arch/hotspot.h"
@@ -20,21 +19,6 @@ enum {
 
 /* A prologue comes within this many bytes, after the checks of the receiver and of the class. */
 #define PROLOGUE_END_MAX 256
-
-static const HotspotCpu cpu = {
-        .elf_machine = EM_X86_64,
-        .sized = { SAVED(PLACE_FRAME_TOP, -8), VALUE(PLACE_FRAME_TOP, 0), SAVED(PLACE_FRAME_TOP, -16) },
-        .linked = { SAVED(RBP, 8), VALUE(RBP, 16), SAVED(RBP, 0) },
-        .bare = { SAVED(RSP, 0), VALUE(RSP, 8) },
-        /* Arguments and locals lie above the return address, so the caller's sp is kept apart. */
-        .interpreted = { SAVED(RBP, 8), SAVED(RBP, -8), SAVED(RBP, 0), SAVED(RBP, -24) },
-        .bytecode = SAVED(RBP, -64),
-        .monitors = SAVED(RBP, -72),
-        .bytecode_register = R13,
-        .detours = { { VALUE(RAX, 0), VALUE(RSP, 0) }, { SAVED(R13, 0), VALUE(R13, 8) } },
-};
-
-const HotspotCpu *const arch_hotspot = &cpu;
 
 static const Shape lost = {};
 static const Shape fp_pushed = { SAVED(RSP, 8), VALUE(RSP, 16), SAVED(RSP, 0) };
@@ -115,7 +99,7 @@ static void survey_prologues(const Survey *survey, uint32_t frame_size) {
         FOREACH_MATCH(at, survey, "\xff\x55\x48?\xec") {
                 bool is_first = first == PROLOGUE_END_MAX && at < PROLOGUE_END_MAX;
 
-                mark(survey, is_first ? 0 : at - 6, at + 2, &cpu.bare);
+                mark(survey, is_first ? 0 : at - 6, at + 2, &arch_hotspot->bare);
                 mark(survey, at + 2, at + 6, &fp_pushed);
                 if (is_first)
                         first = at;
@@ -123,7 +107,7 @@ static void survey_prologues(const Survey *survey, uint32_t frame_size) {
 
         ssize_t at = first == PROLOGUE_END_MAX ? find_plain_prologue(survey, first, frame_size) : -1;
         if (at >= 0) {
-                mark(survey, 0, at, &cpu.bare);
+                mark(survey, 0, at, &arch_hotspot->bare);
                 mark(survey, at, at + 1, &fp_unsaved);
         }
 }
@@ -133,7 +117,7 @@ static void mark_epilogue(const Survey *survey, ssize_t pop) {
         bool polls = IS_AT(survey, pop + 1, "\x49\x3b\xa7????\x0f\x87????\xc3");
 
         mark(survey, pop, pop + 1, &fp_pushed);
-        mark(survey, pop + 1, pop + (polls ? 15 : 2), &cpu.bare);
+        mark(survey, pop + 1, pop + (polls ? 15 : 2), &arch_hotspot->bare);
 }
 
 static void survey_method(const Survey *survey, uint32_t frame_size) {
@@ -147,28 +131,28 @@ static void survey_method(const Survey *survey, uint32_t frame_size) {
 
         /* Where that poll leads: mov r10, pc; mov [r15 + N], r10; jmp */
         FOREACH_MATCH(at, survey, "\x49\xba????????\x4d\x89\x97????\xe9")
-        mark(survey, at, at + 18, &cpu.bare);
+        mark(survey, at, at + 18, &arch_hotspot->bare);
 
         /* The wrapper of a native method: leave; cmp [r15 + 8], 0; jne; ret; jmp */
         FOREACH_MATCH(at, survey, "\xc9\x49?\x7f\x08\0")
-        mark(survey, at + 1, at + (survey->code[at + 2] == 0x83 ? 14 : 17), &cpu.bare);
+        mark(survey, at + 1, at + (survey->code[at + 2] == 0x83 ? 14 : 17), &arch_hotspot->bare);
 }
 
 static void survey_stubs(const Survey *survey, uint32_t frame_size) {
         FOREACH_MATCH(at, survey, ENTER) {
-                mark(survey, at, at + 1, &cpu.bare);
+                mark(survey, at, at + 1, &arch_hotspot->bare);
                 mark(survey, at + 1, at + 2, &fp_pushed);
         }
 
         /* leave or pop rbp, then ret */
         FOREACH_MATCH(at, survey, "\xc9\xc3")
-        mark(survey, at + 1, at + 2, &cpu.bare);
+        mark(survey, at + 1, at + 2, &arch_hotspot->bare);
         FOREACH_MATCH(at, survey, "\x5d\xc3")
-        mark(survey, at + 1, at + 2, &cpu.bare);
+        mark(survey, at + 1, at + 2, &arch_hotspot->bare);
 
         /* C2's ways into the runtime open as its methods do. */
         if (frame_size > 0 && IS_AT(survey, 0, "\x48\x81\xec????\x48\x89")) {
-                mark(survey, 0, 1, &cpu.bare);
+                mark(survey, 0, 1, &arch_hotspot->bare);
                 mark(survey, 7, 8, &fp_unsaved);
         }
 }
@@ -235,8 +219,8 @@ static void survey_interpreter(const Survey *survey) {
         mark(survey, at + 1, at + 11, &lost);
 }
 
-void arch_hotspot_survey(
-        SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_size, GArray *stretches) {
+static void
+survey_code(SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_size, GArray *stretches) {
         const Survey survey = { code, size, stretches };
 
         switch (kind) {
@@ -251,12 +235,49 @@ void arch_hotspot_survey(
         }
 }
 
-size_t arch_hotspot_next_stub(const uint8_t *code, size_t size) {
+static size_t next_stub(const uint8_t *code, size_t size) {
         ssize_t at = FIND(&((Survey){ code, size }), 0, size, ENTER);
 
         return at < 0 ? size : (size_t) at;
 }
 
-unsigned arch_hotspot_pushed_for(const char *stub) {
+static unsigned pushed_for(const char *stub) {
         return g_str_has_prefix(stub, "slow_subtype_check") ? 16 : 0;
 }
+
+static size_t loop_tail(const uint8_t code[LOOP_TAIL_MAX]) {
+        /* test [register], eax */
+        const uint8_t *test = code + (code[0] == 0x41);
+        if (test[0] != 0x85 || (test[1] & 0x38) != 0)
+                return 0;
+
+        /* The first conditional jump, short or near, that leads back to it or further. */
+        for (int at = 2; at + 6 <= LOOP_TAIL_MAX; at++) {
+                int32_t distance;
+
+                memcpy(&distance, code + at + 2, sizeof(distance));
+                if ((code[at] & 0xf0) == 0x70 && (int8_t) code[at + 1] <= -(at + 2))
+                        return at + 2;
+                if (code[at] == 0x0f && (code[at + 1] & 0xf0) == 0x80 && distance <= -(at + 6))
+                        return at + 6;
+        }
+        return 0;
+}
+
+static const HotspotCpu cpu = {
+        .sized = { SAVED(PLACE_FRAME_TOP, -8), VALUE(PLACE_FRAME_TOP, 0), SAVED(PLACE_FRAME_TOP, -16) },
+        .linked = { SAVED(RBP, 8), VALUE(RBP, 16), SAVED(RBP, 0) },
+        .bare = { SAVED(RSP, 0), VALUE(RSP, 8) },
+        /* Arguments and locals lie above the return address, so the caller's sp is kept apart. */
+        .interpreted = { SAVED(RBP, 8), SAVED(RBP, -8), SAVED(RBP, 0), SAVED(RBP, -24) },
+        .bytecode = SAVED(RBP, -64),
+        .monitors = SAVED(RBP, -72),
+        .bytecode_register = R13,
+        .detours = { { VALUE(RAX, 0), VALUE(RSP, 0) }, { SAVED(R13, 0), VALUE(R13, 8) } },
+        .survey = survey_code,
+        .next_stub = next_stub,
+        .pushed_for = pushed_for,
+        .loop_tail = loop_tail,
+};
+
+const HotspotCpu *const arch_hotspot = &cpu;

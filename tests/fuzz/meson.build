@@ -1,3 +1,5 @@
+hotspot_wraps = '-Wl,--wrap=process_vm_readv,--wrap=runtime_append,--wrap=runtime_frame_keep'
+
 # Rows of [name, source, dependencies, compiler flags]. seeds.py makes each one's first inputs.
 fuzzers = []
 foreach row : [
@@ -6,6 +8,7 @@ foreach row : [
         ['dwarf', 'binary.c', worker, '-DFUZZ_SOURCE=SOURCE_DWARF'],
         ['elf', 'binary.c', worker, '-DFUZZ_SOURCE=SOURCE_ELF'],
         ['go', 'binary.c', worker, '-DFUZZ_SOURCE=SOURCE_ELF'],
+        ['hotspot', 'hotspot.c', [runtimes, unwind, declare_dependency(link_args : hotspot_wraps)], []],
         ['jit', 'jit.c', worker, []],
         ['kallsyms', 'kallsyms.c', symbols, []],
         ['query', 'query.c', query, []],

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from seeds_hotspot import hotspot_seeds
+
 SOURCE = Path(__file__).resolve().parents[2]
 WORKLOADS = SOURCE / "tests/workloads/runtimes"
 SMALL = ["-Wl,-z,noseparate-code,-z,norelro"]
@@ -108,6 +110,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "dwarf": lambda: [c_binary("gcc", "-g"), c_binary("gcc", "-g", "-gz"), c_binary("clang", "-gdwarf-4")],
     "elf": lambda: [c_binary("gcc"), c_binary("gcc", "-s", "-no-pie"), c_binary("gcc", *X86_32)],
     "go": go_seeds,
+    "hotspot": hotspot_seeds,
     "jit": lambda: [b"1000 b py::f:/a.py\n0x1004 0x20 void A.b()\n2000 8 py::g\n", jitdump()],
     "kallsyms": lambda: [
         b"ffffffff81000000 T _stext\nffffffff81000100 t read\nffffffff81000200 T _etext\n"

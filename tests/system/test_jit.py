@@ -154,4 +154,4 @@ def test_java(shared_daemon, container, tmp_path):
 
     enter = ["nsenter", "--mount", "--pid", "--target", str(box.main_pid(process, "java"))]
     subprocess.run([*enter, home / "bin/jcmd", "1", "Compiler.perfmap"], check=True)
-    wait_through(shared_daemon, box, "start_thread", "JavaMain", "Hot.middle()", "Hot.inner()")
+    wait_through(shared_daemon, box, "start_thread", "JavaMain", "Hot.middle", "Hot.inner")

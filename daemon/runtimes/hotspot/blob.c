@@ -103,7 +103,7 @@ static void name_routines(Blob *blob, const Layout *layout, Target *target, cons
                 if (is_alias)
                         continue;
 
-                Stub stub = { start, start + 1 + arch_hotspot_next_stub(code + start + 1, size - start - 1),
+                Stub stub = { start, start + 1 + arch_hotspot->next_stub(code + start + 1, size - start - 1),
                               stub_frame_new(blob, routine->name, FRAME_NATIVE) };
                 g_array_append_val(stubs, stub);
         }
@@ -128,7 +128,7 @@ static void survey_interpreter(
                 if (size == 0 || size > end - at)
                         break;
 
-                arch_hotspot_survey(SURVEY_INTERPRETER, code + at, size, 0, stretches);
+                arch_hotspot->survey(SURVEY_INTERPRETER, code + at, size, 0, stretches);
                 jvm_read_string(target, layout_get(layout, code + at, FIELD_CODELET_NAME), name,
                                 sizeof(name));
 
@@ -165,7 +165,7 @@ static bool survey(Blob *blob, const Layout *layout, Target *target, bool has_ro
         if (blob->kind == BLOB_INTERPRETER)
                 survey_interpreter(blob, layout, target, code, stretches);
         else
-                arch_hotspot_survey(kinds[blob->kind], code, size, blob->frame_size, stretches);
+                arch_hotspot->survey(kinds[blob->kind], code, size, blob->frame_size, stretches);
         if (stretches->len > STRETCHES_MAX)
                 return false;
 
@@ -174,6 +174,7 @@ static bool survey(Blob *blob, const Layout *layout, Target *target, bool has_ro
         blob->stretches = g_memdup2(stretches->data, stretches->len * sizeof(Stretch));
         entry_account(&blob->entry, stretches->len * sizeof(Stretch));
 
+        blob->links_frames = blob->kind == BLOB_STUBS && arch_hotspot->next_stub(code, size) < size;
         if (has_routines)
                 name_routines(blob, layout, target, code);
         return true;
@@ -234,7 +235,7 @@ read_stubs(Blob *blob, const Layout *layout, Target *target, uint64_t address, c
         /* These do the work of library methods, so they are not hidden. */
         bool has_routines = blob->kind == BLOB_STUBS && g_str_has_prefix(name, "StubRoutines");
 
-        blob->n_pushed = arch_hotspot_pushed_for(name);
+        blob->n_pushed = arch_hotspot->pushed_for(name);
         blob->frame = stub_frame_new(blob, has_routines ? "StubRoutines" : name,
                                      has_routines ? FRAME_NATIVE : FRAME_PLUMBING);
         return name[0] != '\0' && survey(blob, layout, target, has_routines);

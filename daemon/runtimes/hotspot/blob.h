@@ -32,7 +32,7 @@ typedef enum BlobKind {
 /* The part of a compiled method that leads up to a call or a safepoint, and the methods active there. */
 typedef struct Site {
         uint32_t start, end;
-        bool ends_at_safepoint;
+        uint32_t safepoint; /* 0 past the last */
         uint16_t n_frames;
         const MethodFrame *frames[]; /* innermost first; each holds its method */
 } Site;
@@ -63,8 +63,9 @@ typedef struct Blob {
 
         Nmethod nmethod;
         Method *method;
-        Frame *frame;     /* unless it is a method */
-        uint8_t n_pushed; /* bytes, by a compiled caller */
+        Frame *frame;      /* unless it is a method */
+        bool links_frames; /* some of its stubs point fp at their frame */
+        uint8_t n_pushed;  /* bytes, by a compiled caller */
         Witness witnesses[2];
 } Blob;
 

@@ -9,6 +9,7 @@
 typedef struct Scopes {
         const Blob *blob;
         const Layout *layout;
+        Target *target;
         const uint8_t *metadata, *scopes, *pcs;
         size_t n_pcs;
         MethodFinder find_method;
@@ -46,22 +47,43 @@ static size_t decode_frames(const Scopes *scopes, uint64_t at, const MethodFrame
         return n;
 }
 
-/* A pc is recorded at the end of its instruction, and speaks for the code that leads up to it. */
+/* A pc is recorded after a call, and speaks for the code that leads up to it. That of a loop's safepoint
+ * also speaks for the rest of the loop. */
+static int64_t site_end(const Scopes *scopes, size_t i) {
+        int64_t pc = pc_field(scopes, i, FIELD_PC_OFFSET);
+        uint8_t code[LOOP_TAIL_MAX];
+
+        if (i + 1 == scopes->n_pcs ||
+            !target_read(scopes->target, scopes->blob->start + pc, code, sizeof(code)))
+                return pc;
+
+        int64_t end = pc + (int64_t) arch_hotspot->loop_tail(code);
+        return end < pc_field(scopes, i + 1, FIELD_PC_OFFSET) ? end : pc;
+}
+
 static Site *site_new(const Scopes *scopes, uint32_t offset) {
-        const Blob *blob = scopes->blob;
         size_t next = PARTITION_POINT(i, scopes->n_pcs, pc_field(scopes, i, FIELD_PC_OFFSET) <= offset);
-        int64_t start = next > 0 ? pc_field(scopes, next - 1, FIELD_PC_OFFSET) : 0;
-        int64_t end = next < scopes->n_pcs ? pc_field(scopes, next, FIELD_PC_OFFSET) : INT32_MAX;
+        int64_t start = next > 0 ? site_end(scopes, next - 1) : 0;
         const MethodFrame *frames[INLINE_DEPTH_MAX];
 
-        size_t n = next < scopes->n_pcs ?
-                           decode_frames(scopes, pc_field(scopes, next, FIELD_PC_SCOPE), frames) :
-                           0;
+        if (offset < start) {
+                next--;
+                start = next > 0 ? site_end(scopes, next - 1) : 0;
+        }
+
+        bool is_recorded = next < scopes->n_pcs;
+        int64_t end = is_recorded ? site_end(scopes, next) : UINT32_MAX;
+        size_t n = is_recorded ? decode_frames(scopes, pc_field(scopes, next, FIELD_PC_SCOPE), frames) : 0;
         if (n == 0)
-                frames[n++] = method_frame(blob->method, BYTECODE_UNKNOWN, false);
+                frames[n++] = method_frame(scopes->blob->method, BYTECODE_UNKNOWN, false);
 
         Site *site = g_malloc(sizeof(Site) + n * sizeof(*frames));
-        *site = (Site){ MAX(start, 0), end, next < scopes->n_pcs, n };
+        *site = (Site){
+                .start = CLAMP(start, 0, offset),
+                .end = MAX(end, offset + 1),
+                .safepoint = is_recorded ? pc_field(scopes, next, FIELD_PC_OFFSET) : 0,
+                .n_frames = n,
+        };
         for (size_t i = 0; i < n; i++) {
                 site->frames[i] = frames[i];
                 method_ref(frames[i]->method);
@@ -101,6 +123,7 @@ void scopes_add_sites(Blob *blob,
         const Scopes scopes = {
                 .blob = blob,
                 .layout = layout,
+                .target = target,
                 .metadata = bytes,
                 .scopes = bytes + (nmethod->scopes - nmethod->metadata),
                 .pcs = bytes + (nmethod->pcs - nmethod->metadata),

@@ -11,8 +11,8 @@
 /* Which return addresses are believed. */
 typedef enum Callers {
         CALLERS_OF_METHOD, /* a call of a Java method is a safepoint */
-        CALLERS_OF_STUB,
-        CALLERS_NATIVE,
+        CALLERS_GENERATED,
+        CALLERS_ANY, /* C code too */
 } Callers;
 
 typedef struct Step {
@@ -68,7 +68,7 @@ static bool is_return_address(const Step *step, uint64_t pc, Callers callers) {
         unsigned n_asked = lookup->n_asked;
 
         if (!code_cache_find(&lookup->jvm->cache, pc - 1))
-                return callers == CALLERS_NATIVE && mappings_find(step->walk->space->mappings, pc - 1);
+                return callers == CALLERS_ANY && mappings_find(step->walk->space->mappings, pc - 1);
 
         const Blob *blob = jvm_find_blob(lookup, pc - 1);
         if (!blob)
@@ -78,7 +78,7 @@ static bool is_return_address(const Step *step, uint64_t pc, Callers callers) {
                 return true;
 
         const Site *site = jvm_find_site(lookup, blob, pc - 1);
-        return !site || (site->ends_at_safepoint && blob->start + site->end == pc);
+        return !site || blob->start + site->safepoint == pc;
 }
 
 /* Moves to the caller, if the shape leads to one that makes sense. It is tried again a word higher for each
@@ -208,22 +208,25 @@ static bool step_stub(Step *step) {
 
         if (step->pc == step->lookup->jvm->call_return) {
                 append_word(step, "call_stub", FRAME_PLUMBING, true);
-                return leave(step, &cpu->linked, 0, CALLERS_NATIVE);
+                return leave(step, &cpu->linked, 0, CALLERS_ANY);
         }
 
         runtime_append(step->walk, blob_stub_frame(blob, offset_of(step)));
 
         const Shape *shape = interrupted ? blob_find_shape(blob, offset_of(step)) : NULL;
         if (shape)
-                return leave(step, shape, 0, CALLERS_NATIVE);
+                return leave(step, shape, 0, CALLERS_ANY);
 
-        bool is_linked = may_own_fp(step);
-        return (is_sized && !interrupted && leave(step, &cpu->sized, 0, CALLERS_OF_STUB)) ||
-               (is_linked && leave(step, &cpu->linked, 0, CALLERS_OF_STUB)) ||
-               (is_sized && leave(step, &cpu->sized, 0, CALLERS_OF_STUB)) ||
-               (interrupted && leave(step, &cpu->bare, PUSHES_IN_STUB, CALLERS_OF_STUB)) ||
-               (is_linked && (leave(step, &cpu->linked, 0, CALLERS_NATIVE) ||
-                              leave(step, &cpu->linked, PUSHES_BEFORE_LINK, CALLERS_OF_STUB)));
+        if (is_sized && !interrupted && leave(step, &cpu->sized, 0, CALLERS_GENERATED))
+                return true;
+        if (blob->links_frames && may_own_fp(step) &&
+            (leave(step, &cpu->linked, 0, CALLERS_ANY) ||
+             leave(step, &cpu->linked, PUSHES_BEFORE_LINK, CALLERS_GENERATED)))
+                return true;
+        if (is_sized)
+                return leave(step, &cpu->sized, 0, CALLERS_GENERATED);
+        return leave(step, &cpu->bare, 0, CALLERS_ANY) ||
+               leave(step, &cpu->bare, PUSHES_IN_STUB, CALLERS_GENERATED);
 }
 
 static bool step_adapter(Step *step) {

@@ -11,9 +11,9 @@ public class Scenes {
     static volatile long sink;
     static volatile Object garbage;
 
-    /** A loop over a long has a safepoint in it, so the JVM knows whose it is even when it is inlined. */
+    /** A loop that is not counted keeps its safepoint, so the JVM knows whose it is even when inlined. */
     static long inner(long x, long n) {
-        for (long i = 0; i != n; i += 2) x = x * 31 + (x >>> 7); // the line of inner
+        for (long i = 0; i < n; i += 1 + (x & 1)) x = x * 31 + (x >>> 7) + 1; // the line of inner
         return x;
     }
 
