@@ -26,10 +26,13 @@ typedef struct CaptureKeys {
 /* Lies in the slot of its key modulo CAPTURE_TARGETS, until another takes that. */
 typedef struct CaptureTarget {
         __u64 key;
-        __u64 file;    /* stands for the file that holds the runtime */
-        __u64 bias;    /* of that file; not used under CAPTURE_KEY_PROGRAM */
-        __u64 dynamic; /* the address of its dynamic section, by which the bias can be found */
-        __u64 program;
+        __u64 file; /* stands for the program and its parameters */
+        __u64 bias; /* of the file that holds the runtime */
+        /* Under CAPTURE_KEY_PROGRAM the bias is found afresh, from this address in the file: that of its
+         * code if it is the executable, and else that of its dynamic section. */
+        __u64 anchor;
+        __u32 is_executable;
+        __u32 program;
         __u64 parameters[CAPTURE_PARAMETERS_WORDS];
 } CaptureTarget;
 

@@ -5,6 +5,7 @@
 #include <linux/elf.h>
 
 #include "daemon/perf/capture-maps.bpf.h"
+#include "daemon/perf/words.bpf.h"
 
 #define AUXV_ENTRIES_MAX 20
 #define PROGRAM_HEADERS_MAX 16
@@ -30,28 +31,17 @@ typedef struct LinkMap {
         __u64 bias, name, dynamic, next;
 } LinkMap;
 
-static __always_inline __u64 key_mix(__u64 key, __u64 value) {
-        key = (key ^ value) * 0x9e3779b97f4a7c15;
-        return key ^ key >> 32;
-}
-
 static __always_inline void capture_keys(struct task_struct *task, __u64 started, CaptureKeys *ret) {
         struct mm_struct *mm = task->mm;
         struct inode *inode = mm->exe_file->f_inode;
-        __u64 program = key_mix(key_mix(inode->i_ino, inode->i_size), (__u64) inode->i_sb->s_dev << 32);
+        /* Not the device, which differs between the containers of one image. */
+        __u64 program = key_mix(key_mix(0, inode->i_ino), inode->i_size);
         __u64 family = key_mix(key_mix(key_mix(program, mm->start_stack), mm->start_code), mm->mmap_base);
 
         ret->values[CAPTURE_KEY_PROGRAM] = program;
         ret->values[CAPTURE_KEY_FAMILY] = family;
         ret->values[CAPTURE_KEY_PROCESS] =
                 key_mix(key_mix(family, started), bpf_get_current_pid_tgid() >> 32);
-}
-
-static __always_inline __u64 user_word(__u64 address) {
-        __u64 word = 0;
-
-        bpf_probe_read_user(&word, sizeof(word), (void *) address);
-        return word;
 }
 
 static __always_inline __u64 program_headers(struct mm_struct *mm) {
@@ -99,6 +89,11 @@ static __always_inline int find_bias(struct mm_struct *mm, CaptureTarget *target
         volatile __u64 *cursor = &target->bias;
         LinkMap map;
 
+        if (target->is_executable) {
+                target->bias = mm->start_code - target->anchor;
+                return 1;
+        }
+
         *cursor = program_headers(mm);
         *cursor = dynamic_section(*cursor);
         *cursor = first_link_map(*cursor);
@@ -106,7 +101,7 @@ static __always_inline int find_bias(struct mm_struct *mm, CaptureTarget *target
         for (__u64 i = 0; i < LIBRARIES_MAX; i++) {
                 if (bpf_probe_read_user(&map, sizeof(map), (void *) map.next) != 0)
                         break;
-                if (map.dynamic - map.bias == target->dynamic) {
+                if (map.dynamic - map.bias == target->anchor) {
                         target->bias = map.bias;
                         return 1;
                 }

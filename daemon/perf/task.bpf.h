@@ -14,11 +14,7 @@
 
 /* The few kernel fields that are read. libbpf finds their offsets in the running kernel's BTF. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct super_block {
-        __u32 s_dev;
-};
 struct inode {
-        struct super_block *i_sb;
         unsigned long i_ino;
         long long i_size;
 };

@@ -69,9 +69,11 @@ static void load_start(Runtimes *runtimes, unsigned index) {
 
 static void enter(Instance *instance, const TaskHints *hints) {
         const KnownFile *file = instance_file(instance);
-        CaptureTarget target = { .file = instance->exports->key,
+        CaptureTarget target = { .file = file->capture_key,
                                  .bias = instance->public.bias,
-                                 .dynamic = instance->exports->dynamic,
+                                 .anchor = instance->is_executable ? instance->exports->segments[0].address :
+                                                                     instance->exports->dynamic,
+                                 .is_executable = instance->is_executable,
                                  .program = file->index };
 
         memcpy(target.parameters, file->public.parameters, sizeof(target.parameters));
@@ -97,9 +99,10 @@ Capture instance_capture(Instance *instance, const SampleRecord *sample, nsec_t 
         if (runtimes->captures[file->index] == CAPTURE_NOT_LOADED)
                 load_start(runtimes, file->index);
 
-        bool is_ours = capture->file == instance->exports->key && capture->bias == instance->public.bias;
-        if (runtimes->copier && sample->hints.known && time > instance->captures_from &&
-            (!is_ours || instance->captures_from == 0) && runtimes->captures[file->index] != CAPTURE_FAILED)
+        bool is_ours = capture->file == file->capture_key && capture->bias == instance->public.bias;
+        if (runtimes->copier && sample->hints.keys.values[CAPTURE_KEY_PROCESS] != 0 &&
+            time > instance->captures_from && (!is_ours || instance->captures_from == 0) &&
+            runtimes->captures[file->index] != CAPTURE_FAILED)
                 enter(instance, &sample->hints);
         return is_ours ? *capture : (Capture){};
 }

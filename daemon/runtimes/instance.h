@@ -9,6 +9,7 @@ typedef struct KnownFile {
         Runtimes *runtimes;
         unsigned index; /* of its module */
         bool is_usable;
+        uint64_t capture_key; /* equal for files whose captures would be */
 } KnownFile;
 
 /* Hangs on a Process. */
@@ -31,6 +32,7 @@ typedef struct Instance {
 
         /* Where its code was seen. The kernel reports no unmapping, only what comes in its place. */
         uint64_t address, dev, inode;
+        bool is_executable;
 
         nsec_t captures_from; /* samples up to then were too early for one */
 

@@ -10,8 +10,9 @@ runtime_sources = files(
 capture_programs = []
 
 # Each module adds to the two lists.
-subdir('v8')
 subdir('hotspot')
+subdir('python')
+subdir('v8')
 
 foreach row : capture_programs
         object = custom_target(input : row[1], output : row[0] + '.bpf.o', depfile : row[0] + '.bpf.d',

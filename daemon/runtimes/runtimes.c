@@ -68,6 +68,8 @@ static const KnownFile *known_file_of(Runtimes *runtimes, Exports *exports) {
         exports->attachment = (Attachment){ file, known_file_free };
 
         file->is_usable = module->open_file(&file->public, &error) >= 0;
+        file->capture_key =
+                key_of_bytes(file->public.parameters, sizeof(file->public.parameters), file->index);
         if (!file->is_usable)
                 unknown_version_add(file, error.message);
         else if (!module->capture)
@@ -160,6 +162,7 @@ static bool attach(Runtimes *runtimes, const AddressSpace *space, const Mapping 
                 .address = mapping->start,
                 .dev = mapping->file->dev,
                 .inode = mapping->file->inode,
+                .is_executable = g_strcmp0(space->thread->process->exe, mapping->file->path) == 0,
         };
         g_queue_push_tail_link(&runtimes->instances, &instance->link);
         g_queue_push_tail_link(&tenancy->instances, &instance->tenancy_link);

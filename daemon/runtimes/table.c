@@ -1,10 +1,12 @@
 #include "daemon/runtimes/hotspot/hotspot.h"
+#include "daemon/runtimes/python/python.h"
 #include "daemon/runtimes/runtime.h"
 
 extern const RuntimeModule v8_module;
 
 const RuntimeModule *const runtime_modules[] = {
-        &v8_module,
         &hotspot_module,
+        &python_module,
+        &v8_module,
         NULL,
 };

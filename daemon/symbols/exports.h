@@ -13,7 +13,6 @@ typedef struct Export {
 
 /* Counted, and never changed. */
 typedef struct Exports {
-        uint64_t key;  /* of the image */
         unsigned list; /* counting the calls of symbols_seek_exports() */
         char *path;
         uint64_t dynamic; /* the address of the dynamic section, or 0 */

@@ -79,10 +79,8 @@ static void seek_finish(Job *job) {
         image->seeking = false;
         image->seek_at = seek->result == -EAGAIN ? clock_now(CLOCK_MONOTONIC) + SEEK_RETRY : INT64_MAX;
         image->exports = seek->exports;
-        if (image->exports) {
-                image->exports->key = image->key;
+        if (image->exports)
                 image->exports->path = g_strdup(image->path);
-        }
 
         image_unref(image);
         worker_unref(seek->worker);

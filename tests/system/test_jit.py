@@ -114,7 +114,7 @@ def test_map_that_is_not_the_process_s_own(start_daemon, jit, plant):
 
 def wait_through(daemon, box, *parts):
     def enough():
-        stacks = daemon.folded(cgroup=box.cgroup)
+        stacks = daemon.folded(cgroup=box.cgroup, plumbing="true")
         busiest = sorted(stacks, key=lambda stack: -stack.count)[:3]
         assert weight_through(stacks, *parts) >= 200, busiest
         return stacks
