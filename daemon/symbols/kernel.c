@@ -45,9 +45,16 @@ static const struct {
         const char *function;
         KernelActivity activity;
 } landmark_functions[] = {
-        { "cpu_startup_entry", KERNEL_IDLE },      { "do_idle", KERNEL_IDLE },
-        { "__do_softirq", KERNEL_INTERRUPT_WORK }, { "handle_softirqs", KERNEL_INTERRUPT_WORK },
-        { "do_exit", KERNEL_NO_USER_STACK },       { "load_elf_binary", KERNEL_NO_USER_STACK },
+        { "cpu_startup_entry", KERNEL_IDLE },
+        { "do_idle", KERNEL_IDLE },
+        { "__do_softirq", KERNEL_INTERRUPT_WORK },
+        { "handle_softirqs", KERNEL_INTERRUPT_WORK },
+        { "do_exit", KERNEL_NO_USER_STACK },
+        { "load_elf_binary", KERNEL_NO_USER_STACK },
+        /* On arm64 a chain that starts in a leaf function lacks its caller, so the callers of those count
+           too. */
+        { "do_group_exit", KERNEL_NO_USER_STACK },
+        { "__arm64_sys_exit", KERNEL_NO_USER_STACK },
 };
 
 /* ext4 987136 1 - Live 0xffffffffc0123000, of which the use count comes and goes. */

@@ -207,7 +207,7 @@ static uint64_t execute(Machine *machine, Cursor *cursor) {
         return 0;
 }
 
-static RuleKind translate_row(const CfiProgram *program, const Row *row, Answer *answer) {
+static RuleKind translate_row(const CfiProgram *program, const Abi *abi, const Row *row, Answer *answer) {
         UnwindRule *rule = &answer->span.rule;
 
         if (program->return_register >= ARCH_REGISTER_COUNT ||
@@ -223,6 +223,14 @@ static RuleKind translate_row(const CfiProgram *program, const Row *row, Answer 
                         answer->steps[rule->n_steps] = row->registers[number];
                         answer->steps[rule->n_steps++].target = number;
                 }
+
+        /* arm64's ld.so leaves out of its frame what the PLT has pushed, which ends with the return address.
+         */
+        const RuleStep *saved = &row->registers[program->return_register];
+        if (abi->link != abi->pc && !program->is_signal && saved->op == RULE_RESTORE_SAVED &&
+            saved->base == RULE_BASE_CFA && saved->number == abi->word_size &&
+            row->registers[abi->sp].op == REGISTER_UNTOUCHED)
+                answer_add_step(answer, RULE_RESTORE_VALUE, abi->sp, RULE_BASE_CFA, 2 * abi->word_size);
         return program->is_signal ? RULE_SIGNAL : RULE_CALL;
 }
 
@@ -250,8 +258,8 @@ void cfi_program_run(const CfiProgram *program, const Abi *abi, uint64_t address
         }
 
         answer_narrow(answer, start, end);
-        rule->kind =
-                common.failed || own.failed ? RULE_OPAQUE : translate_row(program, &machine.row, answer);
+        rule->kind = common.failed || own.failed ? RULE_OPAQUE :
+                                                   translate_row(program, abi, &machine.row, answer);
         if (rule->kind == RULE_OPAQUE || !rule_is_valid(rule, answer->steps))
                 *rule = (UnwindRule){ RULE_OPAQUE };
         rule->has_frame_record = rule_finds_frame_record(rule, answer->steps, abi);

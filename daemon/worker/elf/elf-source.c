@@ -147,18 +147,29 @@ static bool look_up_cfi(ElfSource *source, uint64_t address, Answer *answer, uin
         return cfi_look_up(source->debug_frame, address, answer, ret_end);
 }
 
-/* Some linkers put constants in the segment of the code. */
-static void narrow_to_section(Elf *elf, uint64_t address, Stretch *stretch) {
+/* Some linkers put headers and constants in the segment of the code. Returns whether the address may be
+ * code.
+ */
+static bool narrow_to_section(Elf *elf, uint64_t address, Answer *answer) {
+        bool has_sections = false;
         GElf_Shdr header;
 
-        for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-                if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR) &&
-                    address >= header.sh_addr && address - header.sh_addr < header.sh_size) {
-                        stretch->start = MAX(stretch->start, header.sh_addr);
-                        stretch->end = address + MIN(stretch->end - address,
-                                                     header.sh_size - (address - header.sh_addr));
-                        return;
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+                if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR))
+                        continue;
+
+                uint64_t end = header.sh_addr + MIN(header.sh_size, UINT64_MAX - header.sh_addr);
+                has_sections = true;
+                if (address < header.sh_addr)
+                        answer_narrow(answer, 0, header.sh_addr);
+                else if (address >= end)
+                        answer_narrow(answer, end, UINT64_MAX);
+                else {
+                        answer_narrow(answer, header.sh_addr, end);
+                        return true;
                 }
+        }
+        return !has_sections;
 }
 
 static Text text_of(const ElfSource *source, const Segment *segment) {
@@ -173,14 +184,17 @@ static Text text_of(const ElfSource *source, const Segment *segment) {
 /* The answer has been narrowed to where there are no rules. */
 static void
 infer_rule(ElfSource *source, const Text *text, const PltStub *stub, uint64_t address, Answer *answer) {
-        Stretch stretch = { answer->span.start, answer->span.end };
+        if (!stub && !narrow_to_section(source->elf, address, answer)) {
+                answer->span.rule = (UnwindRule){ RULE_OPAQUE };
+                answer->span.function = answer->span.start;
+                return;
+        }
 
+        Stretch stretch = { answer->span.start, answer->span.end };
         if (stub)
                 stretch.is_function = stub->callee || stub->resolver;
-        else {
-                narrow_to_section(source->elf, address, &stretch);
+        else
                 symtab_narrow_stretch(source->symtab, address, &stretch);
-        }
         inference_look_up(source->inference, text, stretch, address, answer);
         answer->span.rule.is_inferred = !stub;
 }

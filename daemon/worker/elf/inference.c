@@ -149,14 +149,19 @@ void inference_look_up(
         }
 }
 
-static bool has_frame(const Text *text, Stretch function) {
+/* A system call may be clone(), after which the new thread has no caller. */
+static bool may_change_stack(const Text *text, Stretch function) {
         Instruction instruction;
 
         for (uint64_t address = function.start;
-             address < function.end && arch_decode(text, address, &instruction); address += instruction.size)
+             address < function.end && arch_decode(text, address, &instruction);
+             address += instruction.size) {
+                if (instruction.flow == FLOW_SYSCALL)
+                        return true;
                 FOREACH_ARRAY (effect, instruction.effects, instruction.n_effects)
                         if (effect->kind != EFFECT_STORE && effect->operand == text->abi->sp)
                                 return true;
+        }
         return false;
 }
 
@@ -177,7 +182,7 @@ static bool is_doubtful(const Text *text, Stretch function, const Answer *answer
 
         return size == 0 && rule->n_steps == 1 + is_pushed && rule->return_register == abi->link &&
                answer->span.start == function.start && answer->span.end == function.end &&
-               has_frame(text, function);
+               may_change_stack(text, function);
 }
 
 void inference_correct(
@@ -185,11 +190,11 @@ void inference_correct(
         if (!is_doubtful(text, function, answer))
                 return;
 
-        /* The rows are cached by the answer's bounds, so those must be the function's. */
-        WireSpan written = answer->span;
-        answer->span.start = function.start;
-        answer->span.end = function.end;
-        inference_look_up(inference, text, function, address, answer);
-        answer_narrow(answer, written.start, written.end);
-        answer->span.function = written.function;
+        Answer traced = { .span = { function.start, function.end } };
+        inference_look_up(inference, text, function, address, &traced);
+        answer_narrow(answer, traced.span.start, traced.span.end);
+        if (traced.span.rule.kind != RULE_OPAQUE) {
+                answer->span.rule = traced.span.rule;
+                memcpy(answer->steps, traced.steps, sizeof(answer->steps));
+        }
 }

@@ -13,7 +13,7 @@ void inference_free(Inference *inference);
 void inference_rest(Inference *inference);
 
 /* Hand-written code often has rules that ignore its pushes, or count them the wrong way. If the answer's
- * rule for this function cannot be right, it is replaced with what the instructions show. */
+ * rule for this function is in doubt, it is replaced with what the instructions show. */
 void inference_correct(
         Inference *inference, const Text *text, Stretch function, uint64_t address, Answer *answer);
 

@@ -180,6 +180,32 @@ static void test_inference_finds_the_written_rules(void **state) {
         inference_free(inference);
 }
 
+/* A span is cached for all its places, whichever of them was asked about first. */
+static void test_spans_do_not_overlap(void **state) {
+        _cleanup_(library_close) Library library = library_open(*state);
+        _cleanup_close_ int fd = memfd_create("library", MFD_CLOEXEC);
+        Source *source;
+        Answer answer;
+        size_t size;
+
+        const char *file = elf_rawfile(library.elf, &size);
+        assert_int_equal(write(fd, file, size), size);
+        assert_int_equal(elf_source_type.open(NULL, fd, -EBADF, &source, &(OpenReply){}), 0);
+
+        size_t n_stubs = 0;
+        for (uint64_t place = 0; place < size; place = answer.span.end) {
+                answer.span = (WireSpan){ .end = UINT64_MAX, .function = place };
+                source->type->look_up(source, place, &answer);
+                assert_int_equal(answer.span.start, place);
+                FOREACH_ARRAY (frame, answer.frames, answer.span.n_frames) {
+                        n_stubs += frame->name && g_str_has_suffix(frame->name, "@plt");
+                        g_free(frame->name);
+                }
+        }
+        assert_true(n_stubs > 0);
+        source->type->free(source);
+}
+
 static void test_random_bytes_give_safe_rules(void **state) {
         _cleanup_(library_close) Library library = library_open("libz.so.1");
         g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -222,6 +248,7 @@ int main(int argc, char *argv[]) {
         const struct CMUnitTest given[] = {
                 cmocka_unit_test_prestate(test_rows_are_libdws, argv[argc - 1]),
                 cmocka_unit_test_prestate(test_inference_finds_the_written_rules, argv[argc - 1]),
+                cmocka_unit_test_prestate(test_spans_do_not_overlap, argv[argc - 1]),
         };
         const struct CMUnitTest tests[] = {
                 WITH(test_rows_are_libdws, "libc.so.6"),
@@ -230,6 +257,7 @@ int main(int argc, char *argv[]) {
                 WITH(test_inference_finds_the_written_rules, "libc.so.6"),
                 WITH(test_inference_finds_the_written_rules, "libglib-2.0.so.0"),
                 WITH(test_inference_finds_the_written_rules, "libsqlite3.so.0"),
+                WITH(test_spans_do_not_overlap, "libz.so.1"),
                 cmocka_unit_test(test_random_bytes_give_safe_rules),
         };
 
