@@ -1,4 +1,5 @@
 #include "daemon/pipeline/walk.h"
+#include "daemon/pipeline/regex-jit.h"
 #include "daemon/unwind/unwind.h"
 
 typedef struct Guess {
@@ -39,6 +40,8 @@ typedef struct Pass {
         Guessing *guessing;
         Unwinder unwinder;
         RuntimeWalks runtimes;
+        uint64_t return_slot; /* where the innermost frame is taken to have its return address; 0 if by rule
+                               */
         WalkEnd end;
         bool must_restart; /* a runtime has come to light */
 } Pass;
@@ -87,7 +90,9 @@ static bool step_native(Pass *pass, bool innermost, bool hidden) {
                                       state == CODE_PENDING  ? WALK_PENDING :
                                                                WALK_NO_FILE);
 
-        UnwindResult result = unwinder_step(&pass->unwinder, &code.rule->header, code.rule->steps);
+        UnwindResult result = innermost && pass->return_slot ?
+                                      unwinder_return_from(&pass->unwinder, pass->return_slot) :
+                                      unwinder_step(&pass->unwinder, &code.rule->header, code.rule->steps);
         if (result == UNWIND_NEXT)
                 return true;
         if (result == UNWIND_COMPLETE)
@@ -149,6 +154,17 @@ static WalkEnd run_pass(Pass *pass, const SampleRecord *sample) {
         return stack->overflowed ? WALK_TOO_DEEP : pass->end;
 }
 
+static WalkEnd walk_from(Pass *pass, const SampleRecord *sample, const Walk *start, uint64_t return_slot) {
+        WalkEnd end;
+
+        pass->return_slot = return_slot;
+        do {
+                *pass->walk = *start;
+                end = run_pass(pass, sample);
+        } while (pass->must_restart);
+        return end;
+}
+
 WalkEnd walk_user_stack(Walk *walk,
                         Symbols *symbols,
                         const AddressSpace *space,
@@ -161,10 +177,18 @@ WalkEnd walk_user_stack(Walk *walk,
         pass.symbols = symbols;
         pass.space = space;
         pass.guessing = guessing;
-        for (;; *walk = start) {
-                WalkEnd end = run_pass(&pass, sample);
+        WalkEnd end = walk_from(&pass, sample, &start, 0);
+        if (end != WALK_NO_RULE && end != WALK_NO_MAPPING)
+                return end;
 
-                if (!pass.must_restart)
+        /* A word that an earlier call left behind leads nowhere, so only a complete stack counts. */
+        uint64_t slots[REGEX_JIT_CANDIDATES_MAX];
+        size_t n_slots = regex_jit_find_returns(sample, space->mappings, slots);
+        FOREACH_ARRAY (slot, slots, n_slots) {
+                end = walk_from(&pass, sample, &start, *slot);
+                if ((end == WALK_PENDING && guessing) ||
+                    (end == WALK_COMPLETE && regex_jit_is_entered(walk->stack.frames, walk->stack.n_frames)))
                         return end;
         }
+        return n_slots > 0 ? walk_from(&pass, sample, &start, 0) : end;
 }

@@ -145,8 +145,10 @@ static UnwindResult follow_rule(Unwinder *unwinder, const UnwindRule *rule, cons
         if (caller_sp <= sp && ++unwinder->n_detours > DETOURS_MAX)
                 return UNWIND_STUCK;
 
-        /* An entry point that jumps to C leaves it a link register and a frame pointer of zero. */
-        if (abi->link != abi->pc && pc == 0 && caller.values[abi->fp] == 0 && callee->values[abi->fp] != 0)
+        /* An entry point that jumps to C leaves it a link register and a frame pointer of zero, as does
+         * exec. */
+        if (abi->link != abi->pc && pc == 0 && caller.values[abi->fp] == 0 &&
+            (callee->values[abi->fp] != 0 || !from_stack))
                 return UNWIND_COMPLETE;
 
         caller.values[abi->pc] = pc;
@@ -214,6 +216,17 @@ UnwindResult unwinder_step(Unwinder *unwinder, const UnwindRule *rule, const Rul
                 arch_return_address(unwinder->chain.addresses[unwinder->chain_next++]);
         unwinder->interrupted = false;
         return UNWIND_NEXT;
+}
+
+UnwindResult unwinder_return_from(Unwinder *unwinder, uint64_t slot) {
+        const Abi *abi = unwinder->registers.abi;
+        int32_t size = (int32_t) (slot - unwinder->registers.values[abi->sp]) + abi->word_size;
+        const RuleStep steps[] = { { RULE_PUSH_REGISTER, .base = abi->sp, .number = size },
+                                   { RULE_RESTORE_SAVED, abi->link, RULE_BASE_CFA,
+                                     .number = -abi->word_size } };
+
+        return follow_rule(unwinder, &(UnwindRule){ RULE_CALL, abi->link, .n_cfa_steps = 1, .n_steps = 2 },
+                           steps);
 }
 
 void unwinder_guess(const Unwinder *unwinder,

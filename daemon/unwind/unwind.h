@@ -36,6 +36,10 @@ bool unwinder_load(const Unwinder *unwinder, uint64_t address, uint64_t *ret);
 /* A rule of zeroes follows the frame pointer. */
 UnwindResult unwinder_step(Unwinder *unwinder, const UnwindRule *rule, const RuleStep *steps);
 
+/* Leaves a frame whose return address is known to be at that place on the stack, as the last of its words.
+ */
+UnwindResult unwinder_return_from(Unwinder *unwinder, uint64_t slot);
+
 /* Calls back with each word of the rest of the stack that lies in [low, high), as an address to look up. */
 void unwinder_guess(const Unwinder *unwinder,
                     uint64_t low,

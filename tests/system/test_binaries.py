@@ -150,6 +150,13 @@ def test_libraries_that_take_turns_at_one_address(daemon):
     assert_complete(stacks)
 
 
+def test_one_library_at_two_addresses(daemon):
+    stacks = play(daemon, program("scenes-extras"), "twice", milliseconds=200)
+    assert_reaches(stacks, "main", "play_twice", "first_work")
+    assert count(stacks, "first_work") >= 0.8 * count(stacks, "play_twice")
+    assert_complete(stacks)
+
+
 @pytest.mark.parametrize("variant", ["gcc", "musl", "i386"])
 def test_the_dynamic_linker_at_start_up(daemon, container, variant):
     box = container(namespaces=())
@@ -171,6 +178,14 @@ def test_libcrypto(daemon, container, algorithm):
     stacks = daemon.wait_for_stacks(150, cgroup=box.cgroup)
     assert count(stacks, "__libc_start_main") >= 0.9 * count(stacks)
     assert_complete([stack for stack in stacks if stack.comm == "openssl"])
+
+
+def test_patterns_that_pcre2_has_compiled(daemon, container):
+    box = container(namespaces=())
+    box.spawn("sh", "-c", r"yes aaaaaaaaaaaaaaaa1bbbbbbbbbbbbbbbb2=x | grep -cP '(\w+\d)+x'")
+    stacks = daemon.wait_for_stacks(100, "[anon]", cgroup=box.cgroup, comm="grep")
+    for stack in holding(stacks, "[anon]"):
+        assert stack.frames[1] == "__libc_start_main" and "pcre2_jit_match_8" in stack.user[-3:]
 
 
 def test_cplusplus(daemon):

@@ -124,8 +124,9 @@ static KEEP void on_step(int number) {
                 siglongjmp(way_out, 1);
 }
 
-/* A timer may never land on a stub of one instruction. Where the CPU can, it stops at each for a while. */
-static KEEP void play_plt(void) {
+/* A timer may never land on a stub of one instruction. Where the CPU can, it stops at each for a while.
+ * An emulator looks for interrupts mostly after a jump to another page. */
+static KEEP __attribute__((aligned(4096))) void play_plt(void) {
         sink = labs(sink) + strlen("");
         signal(SIGTRAP, on_step);
         if (sigsetjmp(way_out, 1))
@@ -199,6 +200,18 @@ static KEEP void play_plugins(void) {
         }
 }
 
+static KEEP void play_twice(void) {
+        void (*work[2])(void);
+
+        for (unsigned i = 0; i < 2; i++)
+                work[i] = (void (*)(void)) dlsym(dlmopen(LM_ID_NEWLM, "libplugin-first.so", RTLD_NOW),
+                                                 "first_work");
+        if (work[0] == work[1])
+                abort();
+        for (unsigned i = 0; !done; i++)
+                work[i % 2]();
+}
+
 #define ASSEMBLY_SCENE(name)                                                                                \
         void asm_##name(void (*callee)(void));                                                              \
         static KEEP void play_##name(void) {                                                                \
@@ -219,10 +232,11 @@ static const struct {
         const char *name;
         void (*play)(void);
 } scenes[] = {
-        SCENE(chain),   SCENE(thread), SCENE(signal),  SCENE(noreturn),   SCENE(vdso),     SCENE(plt),
-        SCENE(library), SCENE(clone),  SCENE(vfork),
+        SCENE(chain),    SCENE(thread),  SCENE(signal), SCENE(noreturn), SCENE(vdso),
+        SCENE(plt),      SCENE(library), SCENE(clone),  SCENE(vfork),
 #ifdef WITH_EXTRAS
-        SCENE(plugins), SCENE(bare),   SCENE(aligned), SCENE(unknowable), SCENE(careless), SCENE(looping),
+        SCENE(plugins),  SCENE(twice),   SCENE(bare),   SCENE(aligned),  SCENE(unknowable),
+        SCENE(careless), SCENE(looping),
 #endif
 };
 
