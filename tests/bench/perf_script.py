@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-FRAME = re.compile(r"\s*([0-9a-f]+) (.*?)(?:\+0x[0-9a-f]+)? \((.*)\)$")
+FRAME = re.compile(r"\s*([0-9a-f]+) (.*?)(?:\+0x([0-9a-f]+))? \((.*)\)$")
 
 
 class PerfFrame(NamedTuple):
     address: int
     name: str  # [unknown] where perf has none
     file: str  # "inlined" for an inlined call
+    offset: int  # from the start of the function
 
     @property
     def in_kernel(self) -> bool:
@@ -48,7 +49,7 @@ def read_stacks(script_output: Path) -> Iterator[list[PerfFrame]]:
                 yield frames
                 frames = []
             elif line.startswith("\t") and (match := FRAME.match(line)):
-                frames.append(PerfFrame(int(match[1], 16), match[2], match[3]))
+                frames.append(PerfFrame(int(match[1], 16), match[2], match[4], int(match[3] or "0", 16)))
 
 
 def user_frames(frames: list[PerfFrame]) -> list[PerfFrame]:

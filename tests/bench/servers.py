@@ -2,7 +2,8 @@
 """Profiles ten of Debian's servers under load, with perfd and perf at once, and compares their user stacks.
 
 Run it as root. It installs the servers that are missing, and neither starts nor enables their services.
-It fails if fewer than 99.5% of perfd's stacks are complete, or if perfd names fewer frames than perf.
+It fails if fewer than 99.5% of perfd's stacks are complete, or if perf has a name that perfd lacks: `missed`
+counts the frames that perfd gives as file and offset although perf names the function that starts there.
 """
 
 import argparse
@@ -36,6 +37,7 @@ class Trace(NamedTuple):
     names: Sequence[str]  # of the user frames, outermost first
     complete: bool
     weight: int = 1
+    named_places: Sequence[str] = ()  # the named frames, as perfd would give them without a name
 
 
 class Shares(NamedTuple):
@@ -104,11 +106,27 @@ def under_load(server: Server, folder: Path, seconds: float) -> Iterator[str]:
             raise
 
 
+def place_of(frame: perf_script.PerfFrame) -> str:
+    return f"{Path(frame.file).name}+{frame.address - frame.offset:#x}"
+
+
+def missed_names(ours: Sequence[Trace], theirs: Sequence[Trace]) -> collections.Counter[str]:
+    """The two sample at different moments, so their shares of named frames differ by chance. This does not."""
+    named = {place for trace in theirs for place in trace.named_places}
+    return collections.Counter(
+        name for trace in ours for name in trace.names if name in named for _ in range(trace.weight)
+    )
+
+
 def perf_traces(data: Path) -> list[Trace]:
     output = data.with_suffix(".txt")
     perf_script.run_script(perf_script.script_command(data, ["--no-inline"]), output)
     return [
-        Trace([frame.name for frame in reversed(user)], perf_script.is_complete(frames))
+        Trace(
+            [frame.name for frame in reversed(user)],
+            perf_script.is_complete(frames),
+            named_places=[place_of(frame) for frame in user if not UNNAMED.fullmatch(frame.name)],
+        )
         for frames in perf_script.read_stacks(output)
         if (user := perf_script.user_frames(frames))
     ]
@@ -138,10 +156,7 @@ def explain(ours: Sequence[Trace], theirs: Sequence[Trace]) -> None:
     for trace in ours:
         if not trace.complete:
             cuts[";".join(trace.names[:2])] += trace.weight
-    known = {name for trace in ours for name in trace.names}
-    lacking = collections.Counter(name for trace in theirs for name in set(trace.names) - known)
-    lacking.pop("[unknown]", None)
-    print(f"  cut at: {cuts.most_common(6)}\n  only in perf's: {lacking.most_common(8)}")
+    print(f"  cut at: {cuts.most_common(6)}\n  missed: {missed_names(ours, theirs).most_common(8)}")
 
 
 def main() -> int:
@@ -156,24 +171,25 @@ def main() -> int:
         parser.error(f"no such server: {', '.join(unknown)}")
 
     install()
-    missed = []
+    short = []
     columns = "samples complete  named leaves"
-    print(f"{'':10} {'perfd':^30} | {'perf':^30}\n{'server':10} {columns} | {columns}")
+    print(f"{'':10} {'perfd':^37} | {'perf':^30}\n{'server':10} {columns} missed | {columns}")
     with Daemon(frequency=FREQUENCY) as daemon:
         for server in SERVERS:
             if options.names and server.name not in options.names:
                 continue
             ours, theirs = measure(daemon, server, options.seconds)
             mine, perfs = shares(ours), shares(theirs)
-            print(f"{server.name:10} {mine} | {perfs}", flush=True)
+            n_missed = missed_names(ours, theirs).total()
+            print(f"{server.name:10} {mine} {n_missed:6} | {perfs}", flush=True)
             if options.explain:
                 explain(ours, theirs)
-            if mine.samples < SAMPLES_MIN or mine.complete < COMPLETE_TARGET:
-                missed.append(server.name)
+            if mine.samples < SAMPLES_MIN or mine.complete < COMPLETE_TARGET or n_missed > 0:
+                short.append(server.name)
 
-    if missed:
-        print(f"Short of the target: {', '.join(missed)}")
-    return bool(missed)
+    if short:
+        print(f"Short of the target: {', '.join(short)}")
+    return bool(short)
 
 
 if __name__ == "__main__":
