@@ -44,7 +44,8 @@ def test_through_plt_stubs(perfd, spawn, workload):
     process = spawn(workload("chain"), 0.6, "plt")
     stacks = perfd.wait_for_stacks(250, "in_plt", pid=process.pid)
     assert_whole(stacks, *CHAIN, "in_plt")
-    assert count(stacks, "in_plt", "ffs@plt") > 0 and not any(stack.truncated for stack in stacks)
+    # The timer may never land on the stub itself: test_binaries.py steps through those.
+    assert not any(stack.truncated for stack in stacks)
 
 
 def test_through_a_signal_handler(perfd, spawn, workload):
