@@ -1,0 +1,26 @@
+"""What each runtime gives to runtimes.py."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Reference(NamedTuple):
+    """Another profiler's view."""
+
+    tool: str
+    functions: Counter[str]  # samples by innermost function, named as perfd names it
+    microseconds: float | None = None  # of its CPU a sample, where perfd's is to be held against that
+
+
+class Case(NamedTuple):
+    name: str
+    command: Sequence[str | Path]  # runs until it is killed
+    warm_up: float = 2  # seconds
+    # Whether a native frame shows that managed code was running, so that the sample should have some.
+    is_managed: Callable[[str], bool] = lambda frame: False
+    # Names in brackets stand for code that has no name, but for these.
+    labels: Sequence[str] = ()
+    # Called with the pid and the seconds while perfd is being measured. It may run a copy of its own instead.
+    reference: Callable[[int, float], Reference] | None = None
