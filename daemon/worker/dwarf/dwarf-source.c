@@ -11,7 +11,7 @@
 
 /* libdw keeps all that it has parsed, megabytes for one C++ unit, and cannot be made to let go of a part. */
 #define PARSED_SIZE_MAX (6 * MIB)
-#define MEASURE_STEP (64 * KIB)
+#define MEASURE_STEP (128 * KIB)
 
 typedef struct DwarfSource {
         Source source;
@@ -21,7 +21,6 @@ typedef struct DwarfSource {
         DebugInfo own, shared;
         char shared_build_id[BUILD_ID_HEX_SIZE];
         Scopes *scopes;
-        size_t measured_at; /* bytes of the units that had been parsed when the heap was last measured */
 } DwarfSource;
 
 static GQueue sources;
@@ -31,7 +30,6 @@ static void source_forget_parsed(DwarfSource *source) {
                 return;
 
         g_clear_pointer(&source->scopes, scopes_free);
-        source->measured_at = 0;
         debug_info_restart(&source->own);
         debug_info_restart(&source->shared);
         if (source->own.dwarf && source->shared.dwarf)
@@ -46,12 +44,13 @@ static size_t heap_size(void) {
 
 static void dwarf_source_rest(Source *base) {
         DwarfSource *source = (DwarfSource *) base;
-        size_t parsed = source->scopes ? scopes_parsed_bytes(source->scopes) : 0;
+        static size_t unmeasured;
 
         /* Measuring is slow. */
-        if (parsed < source->measured_at + MEASURE_STEP)
+        unmeasured += source->scopes ? scopes_take_parsed_bytes(source->scopes) : 0;
+        if (unmeasured < MEASURE_STEP)
                 return;
-        source->measured_at = parsed;
+        unmeasured = 0;
         if (heap_size() <= PARSED_SIZE_MAX)
                 return;
 

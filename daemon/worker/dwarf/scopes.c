@@ -3,6 +3,7 @@
 #include "daemon/worker/dwarf/scopes.h"
 
 #define NESTING_MAX 64
+#define UNIT_OVERHEAD (16 * KIB)
 
 typedef struct Range {
         uint64_t start, end;
@@ -30,8 +31,11 @@ void scopes_free(Scopes *scopes) {
         g_free(scopes);
 }
 
-size_t scopes_parsed_bytes(const Scopes *scopes) {
-        return scopes->parsed_bytes;
+size_t scopes_take_parsed_bytes(Scopes *scopes) {
+        size_t bytes = scopes->parsed_bytes;
+
+        scopes->parsed_bytes = 0;
+        return bytes;
 }
 
 static void ranges_add(GArray *ranges, Dwarf_Die *die) {
@@ -130,7 +134,7 @@ size_t scopes_find(Scopes *scopes, Dwarf_Die *unit, uint64_t address, Dwarf_Die 
                 index_functions(functions, unit, 0);
                 g_array_sort(functions, range_compare);
                 g_hash_table_insert(scopes->functions, key, functions);
-                scopes->parsed_bytes += unit_size(scopes->dwarf, unit);
+                scopes->parsed_bytes += UNIT_OVERHEAD + unit_size(scopes->dwarf, unit);
         }
 
         for (bool found = ranges_find(scopes, functions, address, &die); found && n < SCOPES_MAX;

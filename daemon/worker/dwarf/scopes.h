@@ -14,8 +14,8 @@ typedef struct Scopes Scopes;
 Scopes *scopes_new(Dwarf *dwarf);
 void scopes_free(Scopes *scopes);
 
-/* Of the units that have been indexed. */
-size_t scopes_parsed_bytes(const Scopes *scopes);
+/* Roughly what libdw has parsed since the last call. */
+size_t scopes_take_parsed_bytes(Scopes *scopes);
 
 bool scopes_find_unit(Scopes *scopes, uint64_t address, Dwarf_Die *ret);
 
