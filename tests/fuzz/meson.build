@@ -15,6 +15,7 @@ foreach row : [
         ['record', 'record.c', perf, []],
         ['spans', 'spans.c', symbols, []],
         ['unwind', 'unwind.c', unwind, []],
+        ['v8', 'v8.c', runtimes, []],
 ]
         fuzzers += executable('fuzz-' + row[0], row[1], dependencies : [common, row[2]], c_args : row[3],
                               link_args : '-fsanitize=fuzzer')

@@ -98,6 +98,37 @@ def worker_reply() -> bytes:
     return bytes(8) + span + steps + 2 * (struct.pack("<IHH", 7, 4, 3) + b"maina.c")
 
 
+def v8_heap() -> bytes:
+    """A function and its optimised code, with one inlined call, laid out as v8.c says."""
+    heap = bytearray(128)
+
+    def place(*words: int, rest: bytes = b"") -> int:
+        address = (1 << 20) + len(heap)
+        heap.extend(struct.pack(f"<{len(words)}Q", *words) + rest + bytes(-len(rest) % 8))
+        return address + 1
+
+    def new(kind: int, *words: int, rest: bytes = b"") -> int:
+        return place(place(0, kind << 32), *words, rest=rest)
+
+    def smi(number: int) -> int:
+        return number << 32
+
+    shared = (1 << 20) + 1
+    flat, wide = new(8, smi(9), rest=b"a\nb\nc.js\xe9"), new(0, smi(2), rest="𝒳".encode("utf-16-le"))
+    cons, sliced, thin = new(1, smi(11), flat, wide), new(3, smi(4), flat, smi(4)), new(5, smi(0), flat)
+    scope = new(202, smi(0x5002), 0, 0, thin, 0, cons, smi(4), smi(8))
+    script = new(201, flat, sliced, 0, 0, 0, smi(2), 0, smi(1))
+    literals, inlinings = new(205, smi(1), shared), new(205, smi(16), 0, 0)
+    items = [0, smi(1), literals, 0, 0, smi(1), shared, inlinings, smi(64), 0, smi(1), 0, 0, smi(9)]
+    data = new(205, smi(len(items)), *items)
+    positions = new(205, smi(6), rest=bytes([8, 0x80, 0x80, 0x80, 0x80, 0x10]))
+    maps = place(0, 200 << 32), place(0, 204 << 32)
+    heap[:128] = struct.pack(
+        "<16Q", maps[0], 0, scope, 0, script, 0, 0, 0, maps[1], 0, data, positions, 0, 80, 13, 0
+    )
+    return bytes(heap)
+
+
 def config_files() -> list[bytes]:
     text = (SOURCE / "config/perfd.conf").read_text()
     settings = [line.lstrip("#") for line in text.splitlines() if line[:1] == "[" or line[1:2].isalpha()]
@@ -123,6 +154,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "record": lambda: [struct.pack("<II", 0xFFFFFFFF, kind) + bytes(300) for kind in range(1, 22)],
     "spans": lambda: [worker_reply()],
     "unwind": lambda: [3 * b"".join(rule()) + bytes([0, 4, 200]) + bytes(range(64))],
+    "v8": lambda: [v8_heap()],
 }
 
 

@@ -54,7 +54,12 @@ static bool read_once(V8Heap *heap,
         if (script)
                 function->script = v8_string_text(heap, v8_field(heap, script + V8_SCRIPT_NAME));
         function->name = v8_string_text(heap, name);
-        return function->name && (!script || function->script);
+        if (!function->name || (script && !function->script))
+                return false;
+
+        function->is_machinery =
+                script ? v8_smi(heap, script + V8_SCRIPT_KIND) == V8_SCRIPT_KIND_WASM : !*function->name;
+        return true;
 }
 
 static void tidy(V8Function *function) {
@@ -64,8 +69,6 @@ static void tidy(V8Function *function) {
         } else if (function->script && g_str_has_prefix(function->script, FILE_SCHEME))
                 memmove(function->script, function->script + strlen(FILE_SCHEME),
                         strlen(function->script) - strlen(FILE_SCHEME) + 1);
-
-        function->is_machinery = !function->script && !*function->name;
 
         /* Queries tell functions apart by name, and most callbacks have none. */
         if (!*function->name) {

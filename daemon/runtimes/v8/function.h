@@ -5,9 +5,10 @@
 
 typedef struct V8Function {
         char *name;
-        char *script;      /* NULL for a function that is built in */
-        uint32_t line;     /* 0 if not known */
-        bool is_machinery; /* built in and nameless, as are those that resume an async function */
+        char *script;  /* NULL for a function that is built in */
+        uint32_t line; /* 0 if not known */
+        /* The way into WebAssembly, or built in and nameless, as is what resumes an async function. */
+        bool is_machinery;
 } V8Function;
 
 void v8_function_clear(V8Function *function);

@@ -26,6 +26,8 @@ enum {
         V8_SCRIPT_SOURCE = 8,
         V8_SCRIPT_NAME = 16,
         V8_SCRIPT_LINE_OFFSET = 24,
+        V8_SCRIPT_KIND = 48,
+        V8_SCRIPT_KIND_WASM = 3,
         V8_SCRIPT_ID = 64,
         V8_SCOPE_FLAGS = 8,
         V8_SCOPE_N_LOCALS = 24,
