@@ -13,8 +13,8 @@ SCENES = SOURCE / "tests/workloads/runtimes/scenes.js"
 CHAIN = ("processImmediate", "turn", "next", "ratio", "outer", "middle")
 WITH_MAGLEV = "22.8"  # Later releases are built without it.
 TIERS = {
-    "ignition": ["--no-sparkplug", "--no-maglev", "--no-opt"],
-    "sparkplug": ["--sparkplug", "--always-sparkplug", "--no-maglev", "--no-opt"],
+    "ignition": ["--no-sparkplug", "--no-opt"],
+    "sparkplug": ["--sparkplug", "--always-sparkplug", "--no-opt"],
     "maglev": ["--maglev", "--no-opt", "--no-maglev-inlining"],  # It records no positions for inlined calls.
     "default": [],
 }

@@ -132,6 +132,18 @@ static RuntimeStep step_javascript(RuntimeWalk *walk) {
         return append_functions(walk) ? leave_frame(walk) : RUNTIME_PENDING;
 }
 
+/* Without a capture there is nothing better to show, so nothing is hidden. */
+static RuntimeStep step_in_builtin(RuntimeWalk *walk, const Code *code) {
+        if (walk->capture.bytes) {
+                runtime_append_hidden(walk, code);
+                return step_javascript(walk);
+        }
+
+        FOREACH_ARRAY (frame, code->frames->items, code->frames->n)
+                runtime_append(walk, frame);
+        return leave_frame(walk);
+}
+
 static RuntimeStep step_in_file(RuntimeWalk *walk) {
         Code code;
 
@@ -140,15 +152,13 @@ static RuntimeStep step_in_file(RuntimeWalk *walk) {
 
         /* The builtins are made by V8's own compiler, which writes no unwind rules. */
         const Frame *frame = &code.frames->items[code.frames->n - 1];
-        if (code.rule->header.is_inferred && (!frame->named || g_str_has_prefix(frame->name, "Builtins_"))) {
-                runtime_append_hidden(walk, &code);
-                return step_javascript(walk);
-        }
+        if (code.rule->header.is_inferred && (!frame->named || g_str_has_prefix(frame->name, "Builtins_")))
+                return step_in_builtin(walk, &code);
 
         bool enters_javascript =
                 g_str_has_prefix(frame->name, "v8::internal::Execution::") ||
                 g_str_has_prefix(frame->name, "v8::internal::(anonymous namespace)::Invoke");
-        return enters_javascript ? RUNTIME_PLUMBING : RUNTIME_DECLINED;
+        return enters_javascript && walk->capture.bytes ? RUNTIME_PLUMBING : RUNTIME_DECLINED;
 }
 
 static RuntimeStep step_in_jit(RuntimeWalk *walk) {
@@ -172,13 +182,11 @@ static RuntimeStep v8_step(RuntimeWalk *walk) {
         const Registers *registers = &walk->unwinder->registers;
         Progress *progress = (Progress *) walk->scratch;
 
-        if (!walk->capture.bytes || !walk->mapping)
-                return RUNTIME_DECLINED;
-
         progress->first_sp = progress->first_sp ?: registers->values[registers->abi->sp];
         if (walk->in_file)
                 return step_in_file(walk);
-        return walk->mapping->file ? RUNTIME_DECLINED : step_in_jit(walk);
+        return walk->capture.bytes && walk->mapping && !walk->mapping->file ? step_in_jit(walk) :
+                                                                              RUNTIME_DECLINED;
 }
 
 const RuntimeModule v8_module = {
