@@ -34,15 +34,15 @@ Probes *events_probes(const Events *events) {
         return events->probes;
 }
 
-static void store_counters(Events *events, nsec_t now) {
+static void store_counters(Events *events, nsec_t now, bool is_last) {
         if (events->meter)
-                meter_store(events->meter, events->exact, now);
+                meter_store(events->meter, events->exact, now, is_last);
         if (events->exact)
                 exact_counters_store(events->exact, now);
 }
 
 static void close_counters(Events *events) {
-        store_counters(events, clock_now(CLOCK_MONOTONIC));
+        store_counters(events, clock_now(CLOCK_MONOTONIC), true);
         g_clear_pointer(&events->meter, meter_free);
         g_clear_pointer(&events->exact, exact_counters_free);
         g_clear_pointer(&events->plan, counter_plan_free);
@@ -78,7 +78,7 @@ void events_configure(Events *events, const Config *config) {
 }
 
 void events_sweep(Events *events, nsec_t now) {
-        store_counters(events, now);
+        store_counters(events, now, false);
         usage_sweep(events->usage, now);
         sampled_events_sweep(events->sampled);
         off_cpu_sweep(events->off_cpu);

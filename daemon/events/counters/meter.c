@@ -4,9 +4,10 @@
 #include "daemon/events/counters/meter.h"
 #include "daemon/status/status.h"
 
-/* A sample takes 40 bytes. Only a burst fills the ring this far between two drains. */
+/* A sample takes 40 bytes. Only a burst fills a ring to its watermark between two drains. */
 #define RING_SIZE (64 * KIB)
-#define RING_WATERMARK (48 * KIB)
+#define RING_SIZE_AT_LOWEST_RATE (16 * KIB)
+#define SAMPLE_SIZE 40
 
 /* Samples a second of each event: of the host, and the bounds for one CPU. */
 #define HOST_RATE 800u
@@ -18,10 +19,13 @@
 #define KEEN_FACTOR 5
 #define KEEN_FOR (5 * NSEC_PER_SEC)
 
-/* This many samples on one CPU mean a burst, which cannot wait for the next sweep. */
-#define BURST_SAMPLES 1100
 /* A load that comes in bursts keeps about the period of its peaks, so that they wake nobody. */
 #define PERIOD_FALL_MAX 2
+
+/* Where more cgroups than this are active, each one's estimates are stored less often than at every sweep.
+ */
+#define CGROUPS_PER_SWEEP 128
+#define SWEEPS_PER_TURN_MAX 10u
 
 STATUS_COUNTER(counters, estimate_samples, "Samples with no stack that share out counters among cgroups");
 STATUS_COUNTER(counters,
@@ -55,16 +59,22 @@ typedef struct Estimate {
         double raw, value;
 } Estimate;
 
+/* What a cgroup has been given since it was last stored. */
+typedef struct Account {
+        nsec_t since;
+        Estimate estimates[]; /* in the plan's order */
+} Account;
+
 struct Meter {
         const EventsHost *host;
         const CounterPlan *plan;
         bool estimates;
         struct perf_event_attr ring_attr;
         Stream *stream;
-        GHashTable *by_cgroup;  /* of arrays of Estimate */
+        GHashTable *by_cgroup;  /* of Account */
         uint64_t newest_cgroup; /* The kernel numbers them as they are made. */
         nsec_t stored, keen_until;
-        unsigned rate, n_cpus;
+        unsigned rate, n_sweeps, n_cpus;
         CpuMeter cpus[];
 };
 
@@ -74,16 +84,16 @@ static void share_out(Meter *meter, size_t index, Survey *survey, Gain gain) {
                 return;
 
         FOREACH_ARRAY (mark, (const Mark *) survey->marks->data, survey->marks->len) {
-                Estimate *estimates =
-                        g_hash_table_lookup(meter->by_cgroup, GSIZE_TO_POINTER(mark->cgroup_id));
+                Account *account = g_hash_table_lookup(meter->by_cgroup, GSIZE_TO_POINTER(mark->cgroup_id));
                 double share = (double) mark->n_samples / survey->n_samples;
 
-                if (!estimates) {
-                        estimates = g_new0(Estimate, meter->plan->n);
-                        g_hash_table_insert(meter->by_cgroup, GSIZE_TO_POINTER(mark->cgroup_id), estimates);
+                if (!account) {
+                        account = g_malloc0(sizeof(Account) + meter->plan->n * sizeof(Estimate));
+                        account->since = meter->stored;
+                        g_hash_table_insert(meter->by_cgroup, GSIZE_TO_POINTER(mark->cgroup_id), account);
                 }
-                estimates[index].raw += share * (double) survey->unshared.raw;
-                estimates[index].value += share * (double) survey->unshared.value;
+                account->estimates[index].raw += share * (double) survey->unshared.raw;
+                account->estimates[index].value += share * (double) survey->unshared.value;
         }
         status_add(&counters_estimate_samples, survey->n_samples);
         *survey = (Survey){ g_array_set_size(survey->marks, 0), .changed = survey->changed };
@@ -178,7 +188,8 @@ static void on_record(void *userdata, Record *record) {
 static void on_passed(void *userdata, unsigned cpu) {
         Meter *meter = userdata;
 
-        if (meter->cpus[cpu].n_samples > BURST_SAMPLES)
+        /* A burst cannot wait for the next sweep. */
+        if (meter->cpus[cpu].n_samples * SAMPLE_SIZE > meter->ring_attr.wakeup_watermark * 7 / 8)
                 settle(meter, &meter->cpus[cpu], clock_now(CLOCK_MONOTONIC));
 }
 
@@ -222,15 +233,17 @@ static void report(const Meter *meter, size_t index) {
 }
 
 int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, Meter **ret, Error *error) {
-        unsigned n_cpus = cpu_count_possible();
+        unsigned n_cpus = cpu_count_possible(),
+                 rate = CLAMP(HOST_RATE / cpu_count_online(), CPU_RATE_MIN, CPU_RATE_MAX);
+        size_t ring_size = rate > CPU_RATE_MIN ? RING_SIZE : RING_SIZE_AT_LOWEST_RATE;
         g_autoptr(Meter) meter = g_malloc0(sizeof(Meter) + n_cpus * sizeof(CpuMeter));
         StreamSpec spec = {
                 .name = "the counters",
                 .attr = { .type = PERF_TYPE_SOFTWARE,
                           .config = PERF_COUNT_SW_DUMMY,
                           .sample_type = PERF_SAMPLE_CGROUP,
-                          .wakeup_watermark = RING_WATERMARK },
-                .ring_size = estimates ? RING_SIZE : 0,
+                          .wakeup_watermark = ring_size * 3 / 4 },
+                .ring_size = estimates ? ring_size : 0,
                 .userdata = meter,
                 .on_record = on_record,
                 .on_open = on_open,
@@ -244,7 +257,7 @@ int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, M
                           spec.attr,
                           .by_cgroup = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                           .stored = clock_now(CLOCK_MONOTONIC),
-                          .rate = CLAMP(HOST_RATE / cpu_count_online(), CPU_RATE_MIN, CPU_RATE_MAX),
+                          .rate = rate,
                           .n_cpus = n_cpus };
 
         int r = stream_open(host->streams, &spec, &meter->stream, error);
@@ -271,38 +284,48 @@ void meter_free(Meter *meter) {
         g_free(meter);
 }
 
-static void store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, nsec_t time) {
-        const Stages *stages = meter->host->stages;
-        nsec_t elapsed = now - meter->stored;
-        GHashTableIter iterator;
-        const Estimate *estimates;
-        void *id;
+static void store_account(
+        const Meter *meter, const Account *account, const CgroupLabels *cgroup, nsec_t now, nsec_t time) {
+        nsec_t elapsed = now - account->since;
 
-        g_hash_table_iter_init(&iterator, meter->by_cgroup);
-        while (g_hash_table_iter_next(&iterator, &id, (void **) &estimates)) {
-                CgroupView cgroup = cgroups_get(stages->cgroups, GPOINTER_TO_SIZE(id), now);
+        for (size_t i = 0; i < meter->plan->n; i++) {
+                const Estimate *estimate = &account->estimates[i];
 
-                if (cgroup.pending)
+                if (estimate->value < 0.5)
                         continue;
 
-                bool wanted = !cgroup.excluded && !exact_counters_cover(exact, cgroup.labels->path);
-                for (size_t i = 0; wanted && i < meter->plan->n; i++) {
-                        const Estimate *estimate = &estimates[i];
+                Gain gain = { (uint64_t) (estimate->raw + 0.5), (uint64_t) (estimate->value + 0.5), elapsed,
+                              (nsec_t) ((double) elapsed * (estimate->raw / estimate->value)) };
+                gain_store(
+                        gain, meter->host->stages->store,
+                        (CounterReading){ time, meter->plan->counters[i].name, cgroup, .estimated = true });
+        }
+}
 
-                        if (estimate->value >= 0.5)
-                                gain_store((Gain){ (uint64_t) (estimate->raw + 0.5),
-                                                   (uint64_t) (estimate->value + 0.5), elapsed,
-                                                   (nsec_t) ((double) elapsed * estimate->raw /
-                                                             estimate->value) },
-                                           stages->store,
-                                           (CounterReading){ time, meter->plan->counters[i].name,
-                                                             cgroup.labels, .estimated = true });
-                }
+static void
+store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, nsec_t time, bool is_last) {
+        unsigned turn =
+                MIN(g_hash_table_size(meter->by_cgroup) / CGROUPS_PER_SWEEP + 1, SWEEPS_PER_TURN_MAX);
+        GHashTableIter iterator;
+        const Account *account;
+        void *id;
+
+        meter->n_sweeps++;
+        g_hash_table_iter_init(&iterator, meter->by_cgroup);
+        while (g_hash_table_iter_next(&iterator, &id, (void **) &account)) {
+                if (!is_last && (key_of_bytes(&id, sizeof(id), 0) + meter->n_sweeps) % turn != 0)
+                        continue;
+
+                CgroupView cgroup = cgroups_get(meter->host->stages->cgroups, GPOINTER_TO_SIZE(id), now);
+                if (cgroup.pending && !is_last)
+                        continue;
+                if (!cgroup.excluded && !exact_counters_cover(exact, cgroup.labels->path))
+                        store_account(meter, account, cgroup.labels, now, time);
                 g_hash_table_iter_remove(&iterator);
         }
 }
 
-void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now) {
+void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool is_last) {
         nsec_t time = clock_from_monotonic(CLOCK_REALTIME, now);
 
         for (unsigned number = 0; number < meter->n_cpus; number++) {
@@ -317,6 +340,6 @@ void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now) {
                         cpu->gains[i] = (Gain){};
                 }
         }
-        store_estimates(meter, exact, now, time);
+        store_estimates(meter, exact, now, time, is_last);
         meter->stored = now;
 }

@@ -13,5 +13,6 @@ int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, M
 void meter_free(Meter *meter);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Meter, meter_free)
 
-/* Stores what was gained since the last call, but for the cgroups that exact counts. Follows a drain. */
-void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now);
+/* Stores what was gained since the last call, but for the cgroups that exact counts. Follows a drain. Some
+ * estimates may wait for a later call, unless this is the last. */
+void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool is_last);

@@ -11,14 +11,13 @@
 #define WATCHED_MAX 8192
 /* Where more are due they take turns. Their files hold totals, so that costs only resolution. */
 #define READS_PER_SWEEP_MAX 256
-#define SPREAD_SECONDS_MAX 8
 
 /* A cgroup that has been sampled, or that has just been made. */
 typedef struct Watched {
         uint64_t id;
+        nsec_t made; /* 0 unless that was seen, in which case its totals are known to begin at 0 */
         nsec_t seen;
         bool active; /* since it was last read */
-        bool is_new; /* and has not been read, so its totals began at 0 */
         bool limited, due;
 
         nsec_t read;
@@ -79,7 +78,7 @@ static void on_record(void *userdata, const Record *record) {
         } else if (record->type == PERF_RECORD_CGROUP) {
                 watched = watch(usage, record->cgroup.id, record->time);
                 if (watched)
-                        watched->is_new = true;
+                        watched->made = record->time;
         }
 }
 
@@ -127,6 +126,13 @@ static nsec_t take_gain(nsec_t *last, nsec_t total) {
         return gain;
 }
 
+static bool were_made_together(const Usage *usage, const Watched *watched, uint64_t ancestor_id) {
+        const Watched *ancestor = g_hash_table_lookup(usage->watched, GSIZE_TO_POINTER(ancestor_id));
+
+        return ancestor && ancestor->made > 0 && watched->made > 0 &&
+               watched->made < ancestor->made + NSEC_PER_SEC;
+}
+
 /* A pod's limit holds back its containers, but shows only in the pod's own files. */
 static CgroupUsage
 take_usage(const ReadJob *job, Watched *watched, const char *own_path, const Limits *own) {
@@ -136,7 +142,7 @@ take_usage(const ReadJob *job, Watched *watched, const char *own_path, const Lim
 
         if (!watched->throttled) {
                 watched->throttled = g_array_new(false, false, sizeof(nsec_t));
-                watched->pressure = watched->is_new ? 0 : -1;
+                watched->pressure = watched->made > 0 ? 0 : -1;
         }
         usage.pressure = take_gain(&watched->pressure, own->pressure);
 
@@ -144,8 +150,10 @@ take_usage(const ReadJob *job, Watched *watched, const char *own_path, const Lim
                 const Limits *limits = &((const Reading *) g_hash_table_lookup(job->readings, path))->limits;
 
                 if (level == watched->throttled->len)
-                        g_array_append_vals(watched->throttled,
-                                            &(nsec_t){ watched->is_new && level == 0 ? 0 : -1 }, 1);
+                        g_array_append_vals(
+                                watched->throttled,
+                                &(nsec_t){ were_made_together(job->usage, watched, limits->id) ? 0 : -1 },
+                                1);
 
                 nsec_t gain =
                         take_gain(&g_array_index(watched->throttled, nsec_t, level++), limits->throttled);
@@ -157,9 +165,10 @@ take_usage(const ReadJob *job, Watched *watched, const char *own_path, const Lim
         return usage;
 }
 
-/* Spread over the seconds that it stands for, so that a series has no spikes. */
+/* Spread over the seconds that it stands for, so that a series has no spikes. Cgroups that have to take
+ * turns are too many for that. */
 static void store_spread(Store *store, CgroupUsage usage, nsec_t elapsed) {
-        int64_t n = CLAMP((elapsed + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, SPREAD_SECONDS_MAX);
+        int64_t n = CLAMP((elapsed + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, RELAXED_INTERVAL / NSEC_PER_SEC);
 
         usage.time -= n * NSEC_PER_SEC;
         usage.throttled /= n;
@@ -187,7 +196,10 @@ static void store_one(void *path, void *value, void *userdata) {
         CgroupUsage usage = take_usage(job, watched, path, &reading->limits);
         usage.time = clock_from_monotonic(CLOCK_REALTIME, job->time);
         usage.cgroup = cgroup.labels;
-        store_spread(stages->store, usage, watched->read > 0 ? job->time - watched->read : 0);
+        store_spread(stages->store, usage,
+                     watched->read > 0 && g_hash_table_size(job->readings) < READS_PER_SWEEP_MAX ?
+                             job->time - watched->read :
+                             0);
         watched->limited = usage.limit_millicores > 0;
         watched->read = job->time;
 }
