@@ -17,6 +17,8 @@
 #define USUAL_COPY_SIZE (8 * KIB)
 
 #define SAMPLE_RING_MIN (128 * KIB)
+#define SAMPLE_RING_MIN_BIG_HOST (64 * KIB)
+#define BIG_HOST_CPUS 128
 #define SAMPLE_RING_MAX (8 * MIB)
 #define SAMPLE_RINGS_TOTAL_MAX (64 * MIB) /* A big host drains more often instead, by the watermark. */
 #define COPY_RING_MIN (4 * MIB)
@@ -167,7 +169,9 @@ int sampler_new(const Config *config,
                                          (copy_size > 0 ? PERF_SAMPLE_STACK_USER : 0),
                           .sample_regs_user = ARCH_PERF_REGISTERS,
                           .sample_stack_user = copy_size },
-                .ring_size = ring_size(samples_per_drain * (USUAL_RECORD_SIZE + copy_size), SAMPLE_RING_MIN,
+                .ring_size = ring_size(samples_per_drain * (USUAL_RECORD_SIZE + copy_size),
+                                       cpu_count_online() < BIG_HOST_CPUS ? SAMPLE_RING_MIN :
+                                                                            SAMPLE_RING_MIN_BIG_HOST,
                                        ring_max),
                 .userdata = sampler,
                 .on_record = on_record,

@@ -15,6 +15,9 @@ STATUS_GAUGE(store, budget_bytes, "Memory that the newest samples may take befor
 #define BUDGET_BASE (1280 * KIB)
 #define BUDGET_PER_HZ (10 * KIB)
 #define BUDGET_MAX (128 * MIB)
+/* At the peak, two heads are full and one of them is being sealed. More CPUs than this fill theirs sooner.
+ */
+#define BUDGET_CPUS_MAX 40u
 
 typedef struct SampledEvent {
         Event event;
@@ -108,7 +111,8 @@ static void make_room(Store *store) {
 
 int store_open_sized(const Config *config, unsigned n_cpus, Store **ret, Error *error) {
         g_autoptr(Store) store = g_new0(Store, 1);
-        size_t budget = MIN(BUDGET_BASE + BUDGET_PER_HZ * n_cpus * config->frequency, BUDGET_MAX);
+        size_t budget = MIN(BUDGET_BASE + BUDGET_PER_HZ * MIN(n_cpus, BUDGET_CPUS_MAX) * config->frequency,
+                            BUDGET_MAX);
 
         /* Left to itself glibc raises this after one big query, and then keeps what the next ones free. */
         mallopt(M_MMAP_THRESHOLD, 128 * KIB);

@@ -13,37 +13,35 @@ static bool is_anonymous(const MmapRecord *mmap) {
         return mmap->path[0] == '/' ? mmap->inode == 0 : !g_str_equal(mmap->path, "[vdso]");
 }
 
-static size_t length_without_deleted(const char *path) {
-        return strlen(path) - (g_str_has_suffix(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0);
-}
-
 char *path_without_deleted(const char *path) {
-        return g_strndup(path, length_without_deleted(path));
+        return g_strndup(
+                path, strlen(path) - (g_str_has_suffix(path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
 }
 
 MappedFile *mapped_file_new(const MmapRecord *mmap, nsec_t mapped_at) {
         if (is_anonymous(mmap))
                 return NULL;
 
-        size_t length = length_without_deleted(mmap->path);
-        MappedFile *file = g_rc_box_alloc(sizeof(MappedFile) + length + 1);
+        g_autofree char *path = path_without_deleted(mmap->path);
+        MappedFile *file = g_new(MappedFile, 1);
 
-        *file = (MappedFile){ .dev = mmap->dev, .inode = mmap->inode, .mapped_at = mapped_at };
-        g_strlcpy(file->path, mmap->path, length + 1);
-        return file;
+        *file = (MappedFile){ mmap->dev, mmap->inode, mapped_at, .path = g_ref_string_new_intern(path) };
+        return mapped_file_ref(file);
 }
 
 MappedFile *mapped_file_ref(MappedFile *file) {
-        return file ? g_rc_box_acquire(file) : NULL;
-}
-
-static void mapped_file_clear(void *p) {
-        attachment_clear(&((MappedFile *) p)->attachment);
+        if (file)
+                file->n_refs++;
+        return file;
 }
 
 void mapped_file_unref(MappedFile *file) {
-        if (file)
-                g_rc_box_release_full(file, mapped_file_clear);
+        if (!file || --file->n_refs > 0)
+                return;
+
+        attachment_clear(&file->attachment);
+        g_ref_string_release(file->path);
+        g_free(file);
 }
 
 Mappings *mappings_new(void) {

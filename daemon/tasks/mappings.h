@@ -19,7 +19,8 @@ typedef struct MappedFile {
         uint64_t dev, inode; /* 0 for the vDSO */
         nsec_t mapped_at;    /* Unix time; a file that changed later is no longer this one */
         Attachment attachment;
-        char path[];
+        char *path; /* interned: most processes map the same few */
+        unsigned n_refs;
 } MappedFile;
 
 /* A copy, less the note that the kernel adds to the path of an unlinked file. */
