@@ -30,6 +30,7 @@ class Memory:
 
         self.fields = re.findall(r"X\((\w+), (\S+), (\w+), (\d)\)", LAYOUT)
         self.sizes: dict[str, int] = defaultdict(int, CompiledMethod=48, nmethod=80)
+        self.sizes["GrowableArray<int>"] = 4
         self.offsets = {}
         for key, owner, _, width in self.fields:
             self.offsets[key] = self.sizes[owner]

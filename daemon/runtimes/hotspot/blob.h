@@ -45,27 +45,28 @@ typedef struct Stub {
 
 /* Where a compiled method keeps its debug information. */
 typedef struct Nmethod {
-        uint64_t method, pcs, pcs_end, scopes, metadata;
         uint64_t deopt_handlers[2];
+        uint64_t pcs, pcs_end, scopes, metadata, method;
         uint32_t original_pc_at; /* from sp, in a frame that is to return to such a handler */
         uint32_t stubs_start;
 } Nmethod;
 
+/* What a step needs comes first. */
 typedef struct Blob {
         Entry entry;
         uint64_t start, end; /* of the code; offsets are from its start */
         BlobKind kind;
         uint32_t frame_size;
+        bool links_frames; /* some of its stubs point fp at their frame */
+        uint8_t n_pushed;  /* bytes, by a compiled caller */
+        Nmethod nmethod;
+        Method *method;
+        Frame *frame; /* unless it is a method */
+
         uint32_t n_stretches, n_sites, n_stubs;
         Stretch *stretches; /* these three by offset */
         Site **sites;
         Stub *stubs;
-
-        Nmethod nmethod;
-        Method *method;
-        Frame *frame;      /* unless it is a method */
-        bool links_frames; /* some of its stubs point fp at their frame */
-        uint8_t n_pushed;  /* bytes, by a compiled caller */
         Witness witnesses[2];
 } Blob;
 

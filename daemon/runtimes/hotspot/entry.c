@@ -2,43 +2,50 @@
 #include "daemon/sample/sample.h"
 
 #define ENTRIES_PER_READ 64
+#define PIECE_REACH 512
 
 void entry_add_witness(Entry *entry, uint64_t address, const void *bytes, size_t size) {
         entry->witnesses[entry->n_witnesses++] = (Witness){ address, size, key_of_bytes(bytes, size, 0) };
 }
 
-#define FOREACH_WITNESS(witness, entry, n)                                                                  \
-        FOREACH_ARRAY (witness, (entry)->witnesses, MIN(n, (entry)->n_witnesses))
+/* The kernel's cost is by the piece, so witnesses that lie close together share one. */
+static bool reaches(const TargetPiece *piece, const Witness *witness) {
+        return witness->address >= piece->address && witness->address - piece->address <= PIECE_REACH;
+}
 
 static void check_some(Entry *const *entries, size_t n_entries, unsigned n_witnesses, Target *target) {
-        size_t n_reads = 0, size = 0;
+        TargetPiece pieces[ENTRIES_PER_READ * WITNESSES_MAX];
+        uint16_t piece_of[ENTRIES_PER_READ][WITNESSES_MAX];
+        size_t n_pieces = 0, size = 0;
 
-        FOREACH_ARRAY (entry, entries, n_entries)
-                FOREACH_WITNESS(witness, *entry, n_witnesses) {
-                        n_reads++;
-                        size += witness->size;
+        for (size_t i = 0; i < n_entries; i++)
+                for (size_t j = 0; j < MIN(n_witnesses, entries[i]->n_witnesses); j++) {
+                        const Witness *witness = &entries[i]->witnesses[j];
+
+                        if (j == 0 || !reaches(&pieces[n_pieces - 1], witness))
+                                pieces[n_pieces++] = (TargetPiece){ witness->address };
+
+                        TargetPiece *piece = &pieces[n_pieces - 1];
+                        piece->size = MAX(piece->size, witness->address - piece->address + witness->size);
+                        piece_of[i][j] = n_pieces - 1;
                 }
 
-        g_autofree TargetPiece *reads = g_new(TargetPiece, n_reads);
+        FOREACH_ARRAY (piece, pieces, n_pieces)
+                size += piece->size;
         g_autofree uint8_t *bytes = g_malloc(size);
-        TargetPiece *read = reads;
+        FOREACH_ARRAY (piece, pieces, n_pieces)
+                piece->buffer = bytes + (size -= piece->size);
 
-        size = 0;
-        FOREACH_ARRAY (entry, entries, n_entries)
-                FOREACH_WITNESS(witness, *entry, n_witnesses) {
-                        *read++ = (TargetPiece){ witness->address, bytes + size, witness->size };
-                        size += witness->size;
-                }
+        target_read_many(target, pieces, n_pieces);
 
-        target_read_many(target, reads, n_reads);
+        for (size_t i = 0; i < n_entries; i++)
+                for (size_t j = 0; j < MIN(n_witnesses, entries[i]->n_witnesses); j++) {
+                        const Witness *witness = &entries[i]->witnesses[j];
+                        const TargetPiece *piece = &pieces[piece_of[i][j]];
+                        const uint8_t *now = (uint8_t *) piece->buffer + (witness->address - piece->address);
 
-        read = reads;
-        FOREACH_ARRAY (entry, entries, n_entries)
-                FOREACH_WITNESS(witness, *entry, n_witnesses) {
-                        (*entry)->gone |=
-                                !read->ok ||
-                                witness->digest != (uint32_t) key_of_bytes(read->buffer, read->size, 0);
-                        read++;
+                        entries[i]->gone |= !piece->ok || witness->digest != (uint32_t) key_of_bytes(
+                                                                                     now, witness->size, 0);
                 }
 }
 

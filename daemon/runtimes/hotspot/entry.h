@@ -11,10 +11,13 @@ typedef struct Witness {
         uint32_t size, digest;
 } Witness;
 
+#define WITNESSES_MAX 8
+
 typedef struct Entry {
         nsec_t since, until; /* it was there for the samples between these */
-        uint32_t size;       /* of all its memory, roughly */
-        bool asked;          /* to be checked */
+        nsec_t read_at;
+        uint32_t size; /* of all its memory, roughly */
+        bool asked;    /* to be checked */
         bool gone;
         uint8_t n_witnesses;
         Witness *witnesses;

@@ -5,6 +5,15 @@
 /* Past this, a sample asks again after the next read. */
 #define WANTED_MAX 16384
 
+#define MEMOS_MIN 256
+#define MEMOS_MAX 8192
+
+void jvm_reset_memos(Jvm *jvm) {
+        g_free(jvm->memos);
+        jvm->n_memos = CLAMP((size_t) 2 << g_bit_storage(jvm->blobs->len), MEMOS_MIN, MEMOS_MAX);
+        jvm->memos = g_new0(Memo, jvm->n_memos);
+}
+
 Jvm *jvm_new(const uint64_t exports[EXPORT_COUNT]) {
         Jvm *jvm = g_new(Jvm, 1);
 
@@ -18,6 +27,7 @@ Jvm *jvm_new(const uint64_t exports[EXPORT_COUNT]) {
                 .doubted_methods = g_ptr_array_new(),
         };
         memcpy(jvm->exports, exports, sizeof(jvm->exports));
+        jvm_reset_memos(jvm);
         return jvm;
 }
 
@@ -30,6 +40,7 @@ void jvm_free(Jvm *jvm) {
         g_array_unref(jvm->wanted_methods);
         g_ptr_array_unref(jvm->doubted_code);
         g_ptr_array_unref(jvm->doubted_methods);
+        g_free(jvm->memos);
         g_free(jvm);
 }
 
@@ -39,7 +50,7 @@ void jvm_forget_code(Jvm *jvm) {
         g_ptr_array_set_size(jvm->blobs, 0);
         g_hash_table_remove_all(jvm->methods);
         g_hash_table_remove_all(jvm->failures);
-        jvm->recent = NULL;
+        jvm_reset_memos(jvm);
         jvm->size = 0;
 }
 
@@ -79,31 +90,41 @@ static bool vouch(Lookup *lookup, GPtrArray *doubted, Entry *entry) {
         return true;
 }
 
+static Memo *memo_of(const Jvm *jvm, uint64_t address) {
+        Memo *memo = &jvm->memos[(address ^ address >> 11) & (jvm->n_memos - 1)];
+
+        if (memo->address != address || !memo->blob)
+                *memo = (Memo){ address, jvm_blob_at(jvm, address) };
+        return memo;
+}
+
 const Blob *jvm_find_blob(Lookup *lookup, uint64_t address) {
         Jvm *jvm = lookup->jvm;
+        Blob *blob = memo_of(jvm, address)->blob;
 
-        /* A return address is looked up twice in a row: to see if it is one, then as the next frame. */
-        if (!jvm->recent || address < jvm->recent->start || address >= jvm->recent->end)
-                jvm->recent = jvm_blob_at(jvm, address);
+        if (blob && !blob->entry.gone)
+                return vouch(lookup, jvm->doubted_code, &blob->entry) ? blob : NULL;
 
-        if (!jvm->recent)
-                want(lookup, jvm->wanted_code, address);
-        return jvm->recent && vouch(lookup, jvm->doubted_code, &jvm->recent->entry) ? jvm->recent : NULL;
+        want(lookup, jvm->wanted_code, address);
+        return NULL;
 }
 
 const Site *jvm_find_site(Lookup *lookup, const Blob *blob, uint64_t address) {
-        const Site *site = blob_find_site(blob, address - blob->start);
+        Memo *memo = memo_of(lookup->jvm, address);
 
-        if (!site)
+        memo->site = memo->site ?: blob_find_site(blob, address - blob->start);
+        if (!memo->site)
                 want(lookup, lookup->jvm->wanted_code, address);
-        return site;
+        return memo->site;
 }
 
 Method *jvm_find_method(Lookup *lookup, uint64_t address) {
         Jvm *jvm = lookup->jvm;
         Method *method = g_hash_table_lookup(jvm->methods, GSIZE_TO_POINTER(address));
 
-        if (!method)
-                want(lookup, jvm->wanted_methods, address);
-        return method && vouch(lookup, jvm->doubted_methods, &method->entry) ? method : NULL;
+        if (method && !method->entry.gone)
+                return vouch(lookup, jvm->doubted_methods, &method->entry) ? method : NULL;
+
+        want(lookup, jvm->wanted_methods, address);
+        return NULL;
 }

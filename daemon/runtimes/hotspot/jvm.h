@@ -13,6 +13,13 @@ typedef enum JvmState {
         JVM_UNKNOWN,
 } JvmState;
 
+/* What a look-up found. Most frames are at return addresses that were seen a moment ago. */
+typedef struct Memo {
+        uint64_t address;
+        Blob *blob;
+        const Site *site;
+} Memo;
+
 typedef struct Jvm {
         uint64_t exports[EXPORT_COUNT];
         JvmState state;
@@ -24,10 +31,12 @@ typedef struct Jvm {
         uint64_t call_return; /* where a method that was called from C returns to */
 
         GPtrArray *blobs; /* by address */
-        Blob *recent;
+        Memo *memos;
+        size_t n_memos;       /* a power of two */
         GHashTable *methods;  /* by address */
         GHashTable *failures; /* addresses at which nothing was found, and until when that holds */
         size_t size;
+        nsec_t tidied;
 
         GArray *wanted_code, *wanted_methods;      /* of addresses */
         GPtrArray *doubted_code, *doubted_methods; /* of Entry */
@@ -58,5 +67,6 @@ Method *jvm_find_method(Lookup *lookup, uint64_t address);
 void jvm_refresh(Jvm *jvm, Target *target);
 
 /* For jvm_refresh(). */
+void jvm_reset_memos(Jvm *jvm);
 size_t jvm_blob_index(const Jvm *jvm, uint64_t address); /* of the first that ends after it */
 Blob *jvm_blob_at(const Jvm *jvm, uint64_t address);

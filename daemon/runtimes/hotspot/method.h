@@ -9,7 +9,6 @@
 
 /* The first few tell if a method was redefined. Only the unloading of a class can change the others. */
 #define METHOD_WITNESSES_FEW 3
-#define METHOD_WITNESSES 8
 
 #define BYTECODE_UNKNOWN UINT32_MAX
 
@@ -28,7 +27,7 @@ typedef struct Method {
         char *name, *source;
         Line *lines;
         MethodFrame *frames;
-        Witness witnesses[METHOD_WITNESSES];
+        Witness witnesses[WITNESSES_MAX];
 } Method;
 
 struct MethodFrame {

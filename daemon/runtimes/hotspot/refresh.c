@@ -6,20 +6,18 @@
 
 #define JVM_SIZE_MAX (5 * MIB)
 #define KEEP_UNUSED NSEC_PER_MINUTE
+#define TIDY_INTERVAL (10 * NSEC_PER_SEC)
 #define FAILURES_MAX 8192
 #define STARTING_PAUSE_MAX (10 * NSEC_PER_SEC)
 
 /* What goes this soon after it ran may have been running in the samples that are waiting. */
-#define RECENTLY (2 * NSEC_PER_SEC)
-
-/* In Entry.since, until the read is over. */
-#define JUST_READ INT64_MAX
+#define RECENTLY (3 * NSEC_PER_SEC)
 
 typedef struct Refresh {
         Jvm *jvm;
         Target *target;
         nsec_t began;
-        bool changed, unsettled;
+        bool has_adopted, has_freed, unsettled;
 } Refresh;
 
 static void start(Jvm *jvm, Target *target, nsec_t began) {
@@ -50,7 +48,7 @@ static void count_unloads(Refresh *refresh) {
 }
 
 static void note_gone(Refresh *refresh, Entry *entry) {
-        entry->gone = refresh->changed = true;
+        entry->gone = true;
         refresh->unsettled |= entry->until > refresh->began - RECENTLY;
 }
 
@@ -67,7 +65,7 @@ static void check(Refresh *refresh, Entry *const *entries, size_t n_entries, uns
 }
 
 static unsigned method_witnesses(const Jvm *jvm) {
-        return jvm->unloads_address && jvm->n_unloads == 0 ? METHOD_WITNESSES_FEW : METHOD_WITNESSES;
+        return jvm->unloads_address && jvm->n_unloads == 0 ? METHOD_WITNESSES_FEW : WITNESSES_MAX;
 }
 
 static void check_doubted(Refresh *refresh, GPtrArray *doubted, unsigned n_witnesses) {
@@ -83,9 +81,10 @@ static bool confirm(Refresh *refresh, Entry *entry, unsigned n_witnesses) {
 }
 
 static void adopt(Refresh *refresh, Entry *entry) {
-        entry->since = JUST_READ;
-        entry->until = refresh->began;
-        refresh->changed = true;
+        entry->since = refresh->jvm->settled;
+        entry->until = entry->read_at = refresh->began;
+        refresh->jvm->size += entry->size;
+        refresh->has_adopted = true;
 }
 
 static void note_failure(Refresh *refresh, uint64_t address) {
@@ -117,7 +116,7 @@ static Blob *get_blob(Refresh *refresh, uint64_t address) {
         Jvm *jvm = refresh->jvm;
         Blob *known = jvm_blob_at(jvm, address);
 
-        if (known && confirm(refresh, &known->entry, G_N_ELEMENTS(known->witnesses)))
+        if (known && confirm(refresh, &known->entry, WITNESSES_MAX))
                 return known;
 
         g_autoptr(Blob) blob = blob_read(&jvm->layout, &jvm->cache, refresh->target, address);
@@ -135,6 +134,7 @@ static Blob *get_blob(Refresh *refresh, uint64_t address) {
         for (Blob *old; at < jvm->blobs->len && (old = jvm->blobs->pdata[at])->start < blob->end;) {
                 note_gone(refresh, &old->entry);
                 g_ptr_array_remove_index(jvm->blobs, at);
+                refresh->has_freed = true;
         }
 
         adopt(refresh, &blob->entry);
@@ -153,13 +153,14 @@ static size_t read_blob_of(Refresh *refresh, const uint64_t *addresses, size_t n
 
         if (blob && blob->kind == BLOB_METHOD) {
                 Entry *entry = &blob->entry;
+                size_t size_before = entry->size;
 
                 scopes_add_sites(blob, &refresh->jvm->layout, refresh->target, addresses, n, get_method,
                                  refresh);
-                refresh->changed = true;
+                refresh->jvm->size += entry->size - size_before;
 
                 /* It may have been freed while it was being read. */
-                check(refresh, &entry, 1, G_N_ELEMENTS(blob->witnesses));
+                check(refresh, &entry, 1, WITNESSES_MAX);
         }
 
         FOREACH_ARRAY (address, addresses, n)
@@ -184,24 +185,28 @@ static void read_wanted(Refresh *refresh) {
 }
 
 /* Returns whether the entry stays. */
-static bool tidy_entry(Jvm *jvm, Entry *entry, bool is_in_use) {
-        if (entry->since == JUST_READ)
-                entry->since = jvm->settled;
+static bool tidy_entry(const Refresh *refresh, Entry *entry, bool is_in_use) {
+        if (entry->read_at == refresh->began)
+                entry->since = refresh->jvm->settled;
         if (entry->gone || !is_in_use)
                 return false;
 
-        jvm->size += entry->size;
+        refresh->jvm->size += entry->size;
         return true;
 }
 
 /* Drops what has gone, and what no sample has used since the horizon. */
-static void tidy(Jvm *jvm, nsec_t horizon) {
+static void tidy(Refresh *refresh, nsec_t horizon) {
+        Jvm *jvm = refresh->jvm;
         GHashTableIter iterator;
         unsigned n_kept = 0;
 
-        jvm->size = sizeof(Jvm);
+        jvm->size = sizeof(Jvm) + jvm->n_memos * sizeof(Memo);
+        jvm->tidied = refresh->began;
+        refresh->has_freed = true;
+
         FOREACH_POINTER (Blob, blob, jvm->blobs)
-                if (tidy_entry(jvm, &blob->entry, blob->entry.until >= horizon))
+                if (tidy_entry(refresh, &blob->entry, blob->entry.until >= horizon))
                         jvm->blobs->pdata[n_kept++] = blob;
                 else
                         blob_free(blob);
@@ -209,22 +214,20 @@ static void tidy(Jvm *jvm, nsec_t horizon) {
 
         g_hash_table_iter_init(&iterator, jvm->methods);
         for (Method *method; g_hash_table_iter_next(&iterator, NULL, (void **) &method);)
-                if (!tidy_entry(jvm, &method->entry, method->entry.until >= horizon || method->n_refs > 1))
+                if (!tidy_entry(refresh, &method->entry,
+                                method->entry.until >= horizon || method->n_refs > 1))
                         g_hash_table_iter_remove(&iterator);
 }
 
-static void keep_within_bounds(Jvm *jvm, nsec_t began) {
-        nsec_t age = KEEP_UNUSED;
+static void make_room(Refresh *refresh) {
+        const Jvm *jvm = refresh->jvm;
 
-        tidy(jvm, began - age);
-        while (jvm->size > JVM_SIZE_MAX && age > NSEC_PER_SEC) {
-                age /= 2;
-                tidy(jvm, began - age);
-        }
+        for (nsec_t age = KEEP_UNUSED; age > 0 && jvm->size > JVM_SIZE_MAX / 4 * 3; age /= 2)
+                tidy(refresh, refresh->began - age);
 
-        /* One batch of samples needs more than there is room for. No real program does. */
-        if (jvm->size > 2 * JVM_SIZE_MAX)
-                tidy(jvm, INT64_MAX);
+        /* This one batch of samples needs more than there is room for, as no real program does. */
+        if (jvm->size > JVM_SIZE_MAX)
+                tidy(refresh, INT64_MAX);
 }
 
 void jvm_refresh(Jvm *jvm, Target *target) {
@@ -235,18 +238,22 @@ void jvm_refresh(Jvm *jvm, Target *target) {
         if (jvm->state != JVM_READY)
                 return;
 
-        jvm->recent = NULL;
         count_unloads(&refresh);
-        check_doubted(&refresh, jvm->doubted_code, G_N_ELEMENTS((Blob){}.witnesses));
+        check_doubted(&refresh, jvm->doubted_code, WITNESSES_MAX);
         check_doubted(&refresh, jvm->doubted_methods, method_witnesses(jvm));
         read_wanted(&refresh);
 
         /* What was read for the first time was also there for earlier samples, unless it has taken the place
          * of something that was unloaded since. */
-        if (refresh.changed)
+        if (refresh.has_adopted)
                 count_unloads(&refresh);
         if (refresh.unsettled)
                 jvm->settled = clock_now(CLOCK_MONOTONIC);
-        if (refresh.changed)
-                keep_within_bounds(jvm, refresh.began);
+        if (refresh.unsettled || refresh.began > jvm->tidied + TIDY_INTERVAL)
+                tidy(&refresh, refresh.began - KEEP_UNUSED);
+
+        if (jvm->size > JVM_SIZE_MAX)
+                make_room(&refresh);
+        if (refresh.has_freed)
+                jvm_reset_memos(jvm);
 }

@@ -293,7 +293,8 @@ RuntimeStep jvm_step(Lookup *lookup, RuntimeWalk *walk) {
                 return RUNTIME_BEYOND_COPY;
 
         if (!step.blob) {
-                if (lookup->n_asked > 0)
+                /* Mostly only the innermost is new. */
+                if (lookup->n_asked > 0 && !unwinder->interrupted)
                         guess_callers(lookup, unwinder);
                 append_unknown(&step);
                 return RUNTIME_STUCK;
