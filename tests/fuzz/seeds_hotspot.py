@@ -66,7 +66,7 @@ class Memory:
         return self.add(struct.pack("<H", len(text)) + text.encode())
 
     def method(self, class_name: str) -> int:
-        holder = self.add(words(self.symbol(class_name)))
+        holder = self.add(words(self.symbol(class_name), 0, 0))
         slots = words(0, self.symbol("run"), self.symbol("A.java"))
         pool = self.pack(self.sizes["ConstantPool"], POOL_HOLDER=holder, POOL_LENGTH=3, POOL_SOURCE=2)
         constant = self.pack(

@@ -42,7 +42,7 @@ typedef struct Jvm {
         GPtrArray *doubted_code, *doubted_methods; /* of Entry */
 
         uint64_t unloads_address, n_unloads; /* the JVM's count of unloaded classes */
-        nsec_t settled;                      /* nothing is known to have been unloaded since */
+        nsec_t settled;                      /* it has not changed since */
 } Jvm;
 
 Jvm *jvm_new(const uint64_t exports[EXPORT_COUNT]);

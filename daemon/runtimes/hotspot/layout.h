@@ -62,6 +62,9 @@ extern const char *const jvm_exports[EXPORT_COUNT + 1];
         X(POOL_LENGTH, ConstantPool, _length, 4)                                                            \
         X(POOL_SOURCE, ConstantPool, _source_file_name_index, 2)                                            \
         X(CLASS_NAME, Klass, _name, 8)                                                                      \
+        X(CLASS_LOADER, Klass, _class_loader_data, 8)                                                       \
+        X(CLASS_NEXT, Klass, _next_link, 8)                                                                 \
+        X(LOADER_CLASSES, ClassLoaderData, _klasses, 8)                                                     \
         X(SYMBOL_LENGTH, Symbol, _length, 2)                                                                \
         X(SYMBOL_BODY, Symbol, _body, 0)                                                                    \
         X(COUNTERS_FIRST_AT, PerfDataPrologue, entry_offset, 4)                                             \

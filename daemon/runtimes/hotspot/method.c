@@ -5,6 +5,7 @@
 #define NAME_SIZE_MAX 1024
 #define LINE_TABLE_SIZE_MAX 4096
 #define FRAMES_MAX 512
+#define LARGE_LOADER_CLASSES 32
 #define HAS_LINE_TABLE 1
 #define LINE_ESCAPE 0xff
 
@@ -94,9 +95,9 @@ static bool read_names(Method *method, const Layout *layout, Target *target, uin
         if (index == 0 || index >= n_slots || n_slots > UINT16_MAX + 1)
                 return false;
 
-        uint64_t holder = follow(target, pool + layout->offsets[FIELD_POOL_HOLDER], &method->entry);
-        g_autofree char *class =
-                read_symbol(layout, target, holder + layout->offsets[FIELD_CLASS_NAME], &method->entry);
+        method->holder = follow(target, pool + layout->offsets[FIELD_POOL_HOLDER], &method->entry);
+        g_autofree char *class = read_symbol(
+                layout, target, method->holder + layout->offsets[FIELD_CLASS_NAME], &method->entry);
         g_autofree char *name =
                 read_symbol(layout, target, slots + index * sizeof(uint64_t), &method->entry);
         if (!class || !name)
@@ -189,6 +190,15 @@ void method_unref(Method *method) {
         g_free(method->source);
         g_free(method->lines);
         g_free(method);
+}
+
+bool method_has_large_loader(const Method *method, const Layout *layout, Target *target) {
+        uint64_t loader = layout_fetch(layout, target, method->holder, FIELD_CLASS_LOADER);
+        uint64_t class = layout_fetch(layout, target, loader, FIELD_LOADER_CLASSES);
+
+        for (unsigned n = 1; n < LARGE_LOADER_CLASSES && class != 0; n++)
+                class = layout_fetch(layout, target, class, FIELD_CLASS_NEXT);
+        return class != 0;
 }
 
 /* The table is in the order of the class file, which need not be that of the bytecode. */

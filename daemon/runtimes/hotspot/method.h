@@ -20,7 +20,7 @@ typedef struct MethodFrame MethodFrame;
 
 typedef struct Method {
         Entry entry;
-        uint64_t address, code;
+        uint64_t address, code, holder;
         uint32_t n_refs;
         uint16_t code_size, n_lines;
         FrameKind kind;
@@ -41,6 +41,9 @@ Method *method_read(const Layout *layout, Target *target, uint64_t address);
 Method *method_ref(Method *method);
 void method_unref(Method *method);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Method, method_unref)
+
+/* Whether its class is one of many that one loader has defined, unlike those that are made at run time. */
+bool method_has_large_loader(const Method *method, const Layout *layout, Target *target);
 
 /* For an offset into its bytecode. Lasts as long as the method. */
 const MethodFrame *method_frame(Method *method, uint32_t bytecode, bool inlined);

@@ -13,11 +13,14 @@
 /* What goes this soon after it ran may have been running in the samples that are waiting. */
 #define RECENTLY (3 * NSEC_PER_SEC)
 
+/* Longer than a sample waits. Of records that are older still, nothing can be said. */
+#define HINDSIGHT (10 * NSEC_PER_SEC)
+
 typedef struct Refresh {
         Jvm *jvm;
         Target *target;
         nsec_t began;
-        bool has_adopted, has_freed, unsettled;
+        bool has_adopted, has_freed;
 } Refresh;
 
 static void start(Jvm *jvm, Target *target, nsec_t began) {
@@ -37,19 +40,33 @@ static void start(Jvm *jvm, Target *target, nsec_t began) {
         }
 }
 
-static void count_unloads(Refresh *refresh) {
+/* Returns whether classes have been unloaded since the last time. */
+static bool count_unloads(Refresh *refresh) {
         Jvm *jvm = refresh->jvm;
         uint64_t n;
 
-        if (jvm->unloads_address && target_read(refresh->target, jvm->unloads_address, &n, sizeof(n))) {
-                refresh->unsettled |= n != jvm->n_unloads;
-                jvm->n_unloads = n;
-        }
+        if (!jvm->unloads_address || !target_read(refresh->target, jvm->unloads_address, &n, sizeof(n)) ||
+            n == jvm->n_unloads)
+                return false;
+
+        jvm->n_unloads = n;
+        jvm->settled = clock_now(CLOCK_MONOTONIC);
+        return true;
 }
 
-static void note_gone(Refresh *refresh, Entry *entry) {
-        entry->gone = true;
-        refresh->unsettled |= entry->until > refresh->began - RECENTLY;
+/* What is read for the first time is taken to have been there for the samples that are waiting. But a class
+ * that is made at run time often takes the very place of its unloaded twin, and then only its name differs.
+ */
+static void date(const Refresh *refresh, Entry *entry, const Method *method) {
+        const Jvm *jvm = refresh->jvm;
+
+        if (method && jvm->settled > entry->since &&
+            !method_has_large_loader(method, &jvm->layout, refresh->target))
+                entry->since = jvm->settled;
+}
+
+static bool ran_recently(const Refresh *refresh, const Entry *entry) {
+        return entry->until > refresh->began - RECENTLY;
 }
 
 static void check(Refresh *refresh, Entry *const *entries, size_t n_entries, unsigned n_witnesses) {
@@ -57,9 +74,7 @@ static void check(Refresh *refresh, Entry *const *entries, size_t n_entries, uns
 
         FOREACH_ARRAY (entry, entries, n_entries) {
                 (*entry)->asked = false;
-                if ((*entry)->gone)
-                        note_gone(refresh, *entry);
-                else
+                if (!(*entry)->gone)
                         (*entry)->until = refresh->began;
         }
 }
@@ -80,9 +95,10 @@ static bool confirm(Refresh *refresh, Entry *entry, unsigned n_witnesses) {
         return !entry->gone;
 }
 
-static void adopt(Refresh *refresh, Entry *entry) {
-        entry->since = refresh->jvm->settled;
+static void adopt(Refresh *refresh, Entry *entry, const Method *method, bool has_displaced) {
+        entry->since = has_displaced ? clock_now(CLOCK_MONOTONIC) : refresh->began - HINDSIGHT;
         entry->until = entry->read_at = refresh->began;
+        date(refresh, entry, method);
         refresh->jvm->size += entry->size;
         refresh->has_adopted = true;
 }
@@ -104,9 +120,10 @@ static Method *get_method(void *userdata, uint64_t address) {
         if (method && confirm(refresh, &method->entry, method_witnesses(jvm)))
                 return method;
 
+        bool displaces = method && ran_recently(refresh, &method->entry);
         method = method_read(&jvm->layout, refresh->target, address);
         if (method) {
-                adopt(refresh, &method->entry);
+                adopt(refresh, &method->entry, method, displaces);
                 g_hash_table_insert(jvm->methods, GSIZE_TO_POINTER(address), method);
         }
         return method;
@@ -131,13 +148,14 @@ static Blob *get_blob(Refresh *refresh, uint64_t address) {
         }
 
         size_t at = jvm_blob_index(jvm, blob->start);
+        bool displaces = false;
         for (Blob *old; at < jvm->blobs->len && (old = jvm->blobs->pdata[at])->start < blob->end;) {
-                note_gone(refresh, &old->entry);
+                displaces |= ran_recently(refresh, &old->entry);
                 g_ptr_array_remove_index(jvm->blobs, at);
                 refresh->has_freed = true;
         }
 
-        adopt(refresh, &blob->entry);
+        adopt(refresh, &blob->entry, blob->method, displaces);
         g_ptr_array_insert(jvm->blobs, (int) at, blob);
         return g_steal_pointer(&blob);
 }
@@ -185,10 +203,10 @@ static void read_wanted(Refresh *refresh) {
 }
 
 /* Returns whether the entry stays. */
-static bool tidy_entry(const Refresh *refresh, Entry *entry, bool is_in_use) {
+static bool tidy_entry(const Refresh *refresh, Entry *entry, const Method *method, bool is_in_use) {
         if (entry->read_at == refresh->began)
-                entry->since = refresh->jvm->settled;
-        if (entry->gone || !is_in_use)
+                date(refresh, entry, method);
+        if (!is_in_use || (entry->gone && !ran_recently(refresh, entry)))
                 return false;
 
         refresh->jvm->size += entry->size;
@@ -206,7 +224,7 @@ static void tidy(Refresh *refresh, nsec_t horizon) {
         refresh->has_freed = true;
 
         FOREACH_POINTER (Blob, blob, jvm->blobs)
-                if (tidy_entry(refresh, &blob->entry, blob->entry.until >= horizon))
+                if (tidy_entry(refresh, &blob->entry, blob->method, blob->entry.until >= horizon))
                         jvm->blobs->pdata[n_kept++] = blob;
                 else
                         blob_free(blob);
@@ -214,7 +232,7 @@ static void tidy(Refresh *refresh, nsec_t horizon) {
 
         g_hash_table_iter_init(&iterator, jvm->methods);
         for (Method *method; g_hash_table_iter_next(&iterator, NULL, (void **) &method);)
-                if (!tidy_entry(refresh, &method->entry,
+                if (!tidy_entry(refresh, &method->entry, method,
                                 method->entry.until >= horizon || method->n_refs > 1))
                         g_hash_table_iter_remove(&iterator);
 }
@@ -243,13 +261,7 @@ void jvm_refresh(Jvm *jvm, Target *target) {
         check_doubted(&refresh, jvm->doubted_methods, method_witnesses(jvm));
         read_wanted(&refresh);
 
-        /* What was read for the first time was also there for earlier samples, unless it has taken the place
-         * of something that was unloaded since. */
-        if (refresh.has_adopted)
-                count_unloads(&refresh);
-        if (refresh.unsettled)
-                jvm->settled = clock_now(CLOCK_MONOTONIC);
-        if (refresh.unsettled || refresh.began > jvm->tidied + TIDY_INTERVAL)
+        if ((refresh.has_adopted && count_unloads(&refresh)) || refresh.began > jvm->tidied + TIDY_INTERVAL)
                 tidy(&refresh, refresh.began - KEEP_UNUSED);
 
         if (jvm->size > JVM_SIZE_MAX)
