@@ -6,6 +6,7 @@ import subprocess
 import time
 import zipfile
 from collections import Counter
+from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
 
@@ -30,25 +31,33 @@ SETTINGS = """<configuration version="2.0"><event name="jdk.ExecutionSample">
 
 def debian_sources(folder: Path) -> Path:
     """Installing the package would bring in the JDK's desktop half."""
-    subprocess.run(["apt-get", "-qq", "download", "openjdk-17-source"], cwd=folder, check=True)
+    subprocess.run(
+        ["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download", "openjdk-17-source"],
+        cwd=folder,
+        check=True,
+    )
     subprocess.run(["dpkg-deb", "--extract", *folder.glob("*.deb"), folder / "package"], check=True)
     return folder / "package/usr/lib/jvm/openjdk-17/lib/src.zip"
 
 
 def flight_recorder(home: Path, folder: Path, pid: int, seconds: float) -> Reference:
-    def ask(*words: str) -> None:
-        subprocess.run([home / "bin/jcmd", str(pid), *words], check=True, stdout=subprocess.DEVNULL)
-
+    """Its start throws all compiled code away, so it has been running since the JVM's."""
     recording = folder / "recording.jfr"
-    (folder / "samples.jfc").write_text(SETTINGS)
-    ask("JFR.start", "name=bench", f"settings={folder / 'samples.jfc'}")
     time.sleep(seconds)
-    ask("JFR.stop", "name=bench", f"filename={recording}")
+    dump = ["JFR.dump", "name=1", f"filename={recording}"]
+    ended = datetime.now(timezone.utc)
+    subprocess.run([home / "bin/jcmd", str(pid), *dump], check=True, stdout=subprocess.DEVNULL)
     Path(f"/tmp/.java_pid{pid}").unlink()
 
     listing = subprocess.check_output([home / "bin/jfr", "print", "--json", "--stack-depth", "4", recording])
     functions: Counter[str] = Counter()
     for event in json.loads(listing)["recording"]["events"]:
+        if (
+            not 0
+            <= (ended - datetime.fromisoformat(event["values"]["startTime"])).total_seconds()
+            <= seconds
+        ):
+            continue
         methods = (frame["method"] for frame in event["values"]["stackTrace"]["frames"])
         names = (f"{m['type']['name'].replace('/', '.')}.{m['name']}" for m in methods)
         functions[
@@ -72,12 +81,25 @@ def case(release: str, folder: Path) -> Case:
     (folder / "Again.java").write_text(APPLICATION)
     subprocess.run([home / "bin/javac", folder / "Again.java"], check=True)
 
+    (folder / "samples.jfc").write_text(SETTINGS)
+    record = f"-XX:StartFlightRecording:settings={folder / 'samples.jfc'}"
     # A JVM that is killed would leave its counters and its recordings in /tmp.
     tidy = ["-XX:+PerfDisableSharedMem", f"-XX:FlightRecorderOptions:repository={folder}"]
     options = ["-nowarn", "-proc:none", "-implicit:none", "--patch-module", f"jdk.compiler={module}"]
     return Case(
         f"java {release}, javac",
-        [home / "bin/java", *tidy, "-cp", folder, "Again", *options, "-d", folder / "classes", *files],
+        [
+            home / "bin/java",
+            record,
+            *tidy,
+            "-cp",
+            folder,
+            "Again",
+            *options,
+            "-d",
+            folder / "classes",
+            *files,
+        ],
         warm_up=WARM_UP,
         is_managed=lambda frame: frame in ("[anon]", "Interpreter", "StubRoutines"),
         reference=partial(flight_recorder, home, folder),

@@ -59,6 +59,9 @@ typedef struct Blob {
         uint32_t frame_size;
         bool links_frames; /* some of its stubs point fp at their frame */
         uint8_t n_pushed;  /* bytes, by a compiled caller */
+        /* Before this, other code may have run in its place. Only a pc that is exactly at one of its
+         * safepoints is then taken to be its own. */
+        nsec_t alone_since;
         Nmethod nmethod;
         Method *method;
         Frame *frame; /* unless it is a method */

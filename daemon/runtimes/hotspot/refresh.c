@@ -4,7 +4,7 @@
 #include "daemon/runtimes/hotspot/jvm.h"
 #include "daemon/runtimes/hotspot/scopes.h"
 
-#define JVM_SIZE_MAX (5 * MIB)
+#define JVM_SIZE_MAX (4 * MIB)
 #define KEEP_UNUSED NSEC_PER_MINUTE
 #define TIDY_INTERVAL (10 * NSEC_PER_SEC)
 #define FAILURES_MAX 8192
@@ -155,7 +155,10 @@ static Blob *get_blob(Refresh *refresh, uint64_t address) {
                 refresh->has_freed = true;
         }
 
-        adopt(refresh, &blob->entry, blob->method, displaces);
+        blob->alone_since = displaces ? clock_now(CLOCK_MONOTONIC) : 0;
+        adopt(refresh, &blob->entry, blob->method,
+              displaces && blob->method &&
+                      !method_has_large_loader(blob->method, &jvm->layout, refresh->target));
         g_ptr_array_insert(jvm->blobs, (int) at, blob);
         return g_steal_pointer(&blob);
 }

@@ -119,8 +119,9 @@ static void append_compiled(const Step *step, bool is_whole) {
         const Blob *blob = step->blob;
         const Site *site =
                 is_whole ? jvm_find_site(step->lookup, blob, blob->start + offset_of(step)) : NULL;
+        bool is_exact = site && !step->unwinder->interrupted && blob->start + site->safepoint == step->pc;
 
-        if (!is_of_its_time(step, &blob->entry))
+        if (!is_of_its_time(step, &blob->entry) || (!is_exact && step->lookup->time < blob->alone_since))
                 append_unknown(step);
         else if (!site)
                 runtime_append(step->walk, &method_frame(blob->method, 0, false)->frame);
