@@ -11,6 +11,7 @@ foreach row : [
         ['hotspot', 'hotspot.c', [runtimes, unwind, declare_dependency(link_args : hotspot_wraps)], []],
         ['jit', 'jit.c', worker, []],
         ['kallsyms', 'kallsyms.c', symbols, []],
+        ['python', 'python.c', runtimes, []],
         ['query', 'query.c', query, []],
         ['record', 'record.c', perf, []],
         ['spans', 'spans.c', symbols, []],

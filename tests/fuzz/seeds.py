@@ -129,6 +129,26 @@ def v8_heap() -> bytes:
     return bytes(heap)
 
 
+def python_memory(release: int) -> bytes:
+    """One thread in one function of Python 3.11 + release, with the fields of all releases at once."""
+    interpreter, thread, c_frame, frame, entry, code, kind, name, lines = range(0x100, 0xA00, 0x100)
+    words = {0: release, 40: interpreter, interpreter + 16: thread, interpreter + 72: thread}
+    words |= {thread + 136: 0x7000, thread + 152: 0x7000, thread + 56: c_frame, thread + 72: frame}
+    words |= {
+        c_frame + (8 if release == 0 else 0): frame,
+        c_frame + (16 if release == 0 else 8): c_frame + 32,
+        entry + 64: 3 << 48,
+    }
+    words |= {frame: code, frame + 8: entry, frame + 32: code, frame + 56: code + 210, frame + 64: 1 << 32}
+    words |= {code + 8: kind, code + 64: 1 << 32, code + 72: 1, kind + 32: 184 + 8 * release, kind + 40: 2}
+    words |= {code + 112: name, code + 128: name, code + 136: lines}
+    words |= {name + 16: 3, name + 32: 0x64, name + 40: 0x636261, name + 48: 0x636261}
+    words |= {lines + 16: 8, lines + 32: 0x0087_0141_EF00_00DF}
+    if release == 2:
+        words |= {40: 80, 64: 0, 72: 72, 80: interpreter}
+    return b"".join(struct.pack("<Q", words.get(address, 0)) for address in range(0, 0xA00, 8))
+
+
 def config_files() -> list[bytes]:
     text = (SOURCE / "config/perfd.conf").read_text()
     settings = [line.lstrip("#") for line in text.splitlines() if line[:1] == "[" or line[1:2].isalpha()]
@@ -147,6 +167,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
         b"ffffffff81000000 T _stext\nffffffff81000100 t read\nffffffff81000200 T _etext\n"
         b"ffffffffc0000000 t probe\t[module]\nffffffffc0001000 t bpf_prog_00_name\t[bpf]\n"
     ],
+    "python": lambda: map(python_memory, range(3)),
     "query": lambda: [
         b'from=now-1h30m\nuntil=2023-11-14T22:13:20.5+01:00\nmatch={comm=~"a.*",pid!="1"}\nby=comm,pid',
         b"base_from=-90s\nbase_until=1700000000\nfocus=main\ncgroup=/a\nlimit=5\nlines=true\ntop=1.5K",

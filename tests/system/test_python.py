@@ -65,6 +65,11 @@ def holding(stacks, name):
     return [stack for stack in stacks if any(frame.partition(":")[0] == name for frame in stack.frames)]
 
 
+def whole(stacks):
+    """A starved perfd has no room for some copies, and says so."""
+    return [stack for stack in stacks if not stack.truncated]
+
+
 def wait_in(daemon, at_least, name, **selection):
     """The stacks that hold the function, once they weigh that much."""
 
@@ -132,11 +137,23 @@ def test_code_at_a_reused_address_gets_its_own_name(shared_daemon, python, spawn
     assert calls == {("run_even", "even:2"), ("run_odd", "odd_:3")}
 
 
+def test_frames_that_are_half_made_are_not_misread(shared_daemon, python, spawn):
+    stacks = whole(wait_in(shared_daemon, 500, "calls", pid=spawn(python.program, SCENES, "calls").pid))
+    chains = {
+        " ".join(
+            frame.rpartition(".")[2] for frame in stack.frames if frame.startswith(("<module>", "calls"))
+        )
+        for stack in stacks
+    }
+    ends = "", " go_left", " go_left left", " go_right", " go_right right"
+    assert chains <= {f"<module> calls{end}" for end in ends}
+
+
 def test_each_thread_has_its_own_frames(shared_daemon, python, spawn):
     pid = spawn(python.program, SCENES, "threads").pid
     for name in "compress", "compute":
         wait_in(shared_daemon, 30, f"threads.<locals>.{name}", pid=pid, thread=name)
-        stacks = shared_daemon.folded(pid=pid, thread=name)
+        stacks = whole(shared_daemon.folded(pid=pid, thread=name))
         assert count(stacks, "Thread.run", "threads.<locals>.start") == count(stacks)
         assert not holding(
             stacks, "threads.<locals>." + {"compress": "compute", "compute": "compress"}[name]
@@ -172,7 +189,7 @@ def test_short_lived_processes(shared_daemon, python, embedded, container, kind)
     box.run("sh", "-c", 'for i in 1 2 3 4 5 6; do "$0" -S -c "$1"; done', program, script)
 
     stacks = shared_daemon.wait_for_stacks(30, "<module>", "brief", cgroup=box.cgroup)
-    assert count(holding(stacks, LOOP)) <= count(stacks) // 20
+    assert count(holding(whole(stacks), LOOP)) <= count(stacks) // 20
 
 
 def test_forked_children_from_their_first_sample(shared_daemon, embedded, container):
@@ -182,7 +199,7 @@ def test_forked_children_from_their_first_sample(shared_daemon, embedded, contai
     process.communicate("\n")
 
     stacks = shared_daemon.wait_for_stacks(100, "forks", "brief", cgroup=box.cgroup, comm="child")
-    assert not holding(stacks, LOOP)
+    assert not holding(whole(stacks), LOOP)
 
 
 def test_file_and_kind(shared_daemon, container):

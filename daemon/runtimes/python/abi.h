@@ -18,7 +18,6 @@ typedef struct PythonLayout {
         __u32 has_c_frames, c_frame_current, c_frame_previous;
 
         __u32 frame_code, frame_previous, frame_instruction, frame_owner;
-        __u32 frame_is_entry; /* 3.11 alone. Later releases put a frame of their own on the C stack. */
 
         __u32 code_first_line, code_file, code_name, code_lines, code_first_traceable, code_instructions;
         __u32 ascii_size, compact_size; /* of the headers of strings */

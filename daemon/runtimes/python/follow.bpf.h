@@ -39,6 +39,7 @@ typedef struct Follower {
 
         __u64 interpreter, thread;
         __u64 c_frame, frame;
+        __u64 outer_c_frame, outer_frame; /* where the frames of c_frame end */
         __u64 code_type;
         __u64 size;
         __u32 line_budget;
@@ -175,16 +176,21 @@ static __always_inline long finish(const Context *context, __u8 type) {
         return 1;
 }
 
-static __always_inline long go_on_at(Follower *follower, __u64 frame) {
-        follower->frame = frame;
-        follower->is_done = frame == 0;
-        return follower->is_done;
+/* Returns whether it is a call of the loop. The C frame at the root of a thread has none before it. */
+static __always_inline int enter_c_frame(Follower *follower, __u64 c_frame) {
+        const PythonLayout *layout = &follower->layout;
+
+        follower->c_frame = c_frame;
+        follower->outer_c_frame = user_word(c_frame + layout->c_frame_previous);
+        follower->frame = user_word(c_frame + layout->c_frame_current);
+        follower->outer_frame = user_word(follower->outer_c_frame + layout->c_frame_current);
+        return follower->outer_c_frame != 0;
 }
 
 static __always_inline long leave_c_frame(Follower *follower) {
         follower->n_entries++;
-        follower->c_frame = user_word(follower->c_frame + follower->layout.c_frame_previous);
-        return go_on_at(follower, user_word(follower->c_frame + follower->layout.c_frame_current));
+        follower->is_done = !enter_c_frame(follower, follower->outer_c_frame);
+        return follower->is_done;
 }
 
 /* The loop makes its C frame current a few instructions before it fills it in. */
@@ -207,23 +213,29 @@ static long follow_frame(__u64 index, void *userdata) {
 
         if (follower->size > CAPTURE_SIZE_MAX - 2 * PYTHON_TEXT_SIZE_MAX - 5 * sizeof(PythonRecord))
                 return 1;
+        if (layout->has_c_frames && follower->frame == follower->outer_frame) {
+                write_record(context, (PythonRecord){ .entry = { PYTHON_RECORD_ENTRY, follower->c_frame } });
+                return leave_c_frame(follower);
+        }
         if (bpf_probe_read_user(follower->frame_head, FRAME_HEAD_SIZE, (void *) follower->frame) != 0)
                 return give_up(context);
 
-        __u64 previous = FIELD(__u64, follower->frame_head, layout->frame_previous);
-        if (FIELD(__u8, follower->frame_head, layout->frame_owner) != PYTHON_OWNED_BY_C_STACK) {
-                if (!write_frame(context))
-                        return give_up(context);
-                if (!layout->frame_is_entry || !FIELD(__u8, follower->frame_head, layout->frame_is_entry)) {
-                        follower->frame = previous;
-                        return 0;
-                }
-        }
+        /* From 3.12 on, the loop starts with a frame of its own, on the C stack. */
+        int is_entry = FIELD(__u8, follower->frame_head, layout->frame_owner) == PYTHON_OWNED_BY_C_STACK;
+        if (!is_entry && !write_frame(context))
+                return give_up(context);
 
-        write_record(context, (PythonRecord){ .entry = { PYTHON_RECORD_ENTRY, layout->has_c_frames ?
-                                                                                      follower->c_frame :
-                                                                                      follower->frame } });
-        return layout->has_c_frames ? leave_c_frame(follower) : go_on_at(follower, previous);
+        __u64 frame = follower->frame;
+        follower->frame = FIELD(__u64, follower->frame_head, layout->frame_previous);
+        if (!is_entry && follower->frame == 0 && layout->minor >= 12)
+                return finish(context,
+                              PYTHON_RECORD_BROKEN); /* a generator that is being linked in or out */
+        if (!is_entry || layout->has_c_frames)
+                return 0;
+
+        write_record(context, (PythonRecord){ .entry = { PYTHON_RECORD_ENTRY, frame } });
+        follower->is_done = follower->frame == 0;
+        return follower->is_done;
 }
 
 /* For bpf_loop(), once a thread state. Whether the thread holds the GIL makes no difference. It may have a
@@ -242,13 +254,8 @@ static long find_thread(__u64 index, void *userdata) {
         }
 
         if (follower->thread_pointer - user_word(thread + layout->thread_id) < THREAD_DESCRIPTOR_MAX) {
-                follower->c_frame = follower->frame = user_word(thread + layout->thread_frame);
-                if (layout->has_c_frames)
-                        follower->frame = user_word(follower->c_frame + layout->c_frame_current);
-
-                /* Only the C frame of a thread that runs no Python code has none before it. */
-                if (follower->frame != 0 ||
-                    (layout->has_c_frames && user_word(follower->c_frame + layout->c_frame_previous) != 0)) {
+                follower->frame = user_word(thread + layout->thread_frame);
+                if (layout->has_c_frames ? enter_c_frame(follower, follower->frame) : follower->frame != 0) {
                         follower->is_done = 0;
                         return 1;
                 }

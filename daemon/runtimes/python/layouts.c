@@ -24,7 +24,6 @@ static const PythonLayout layouts[] = {
                 .frame_previous = 48,
                 .frame_instruction = 56,
                 .frame_owner = 69,
-                .frame_is_entry = 68,
                 .code_first_line = 72,
                 .code_file = 112,
                 .code_name = 128,

@@ -107,9 +107,17 @@ static void find_group_end(const RuntimeWalk *walk, Progress *progress) {
 }
 
 static void append_group(RuntimeWalk *walk, Progress *progress) {
+        const PythonRecord *last = NULL;
+        const Frame *frame = NULL;
+
         for (const PythonRecord *record;
-             (record = python_record_next(&walk->capture, &progress->place)) != progress->group_end;)
-                runtime_append(walk, frame_of(walk, record));
+             (record = python_record_next(&walk->capture, &progress->place)) != progress->group_end;
+             last = record) {
+                /* A recursion repeats one record. */
+                if (!last || memcmp(record, last, sizeof(*record)) != 0)
+                        frame = frame_of(walk, record);
+                runtime_append(walk, frame);
+        }
         find_group_end(walk, progress);
 }
 

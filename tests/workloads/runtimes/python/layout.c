@@ -55,10 +55,7 @@ static void check_release(const PythonLayout *layout) {
         CHECK(layout->frame_code, offsetof(_PyInterpreterFrame, f_executable));
         CHECK(layout->frame_instruction, offsetof(_PyInterpreterFrame, instr_ptr));
 #endif
-#if PY_MINOR_VERSION == 11
-        CHECK(layout->frame_is_entry, offsetof(_PyInterpreterFrame, is_entry));
-#else
-        CHECK(layout->frame_is_entry, 0);
+#if PY_MINOR_VERSION > 11
         CHECK(PYTHON_OWNED_BY_C_STACK, FRAME_OWNED_BY_CSTACK);
 #endif
 }

@@ -59,6 +59,10 @@ def chain():
     Größe()
 
 
+def in_thread():
+    threading.Thread(target=chain).start()
+
+
 def generators():
     def inner():
         yield spin()
@@ -141,6 +145,26 @@ def reuse():
             places[run].add(place)
         elif turn == 100:
             print(len(places[run_even] & places[run_odd]), flush=True)
+
+
+def calls():
+    """Enters and leaves the evaluation loop as often as it can."""
+
+    def left(x):
+        return x
+
+    def right(x):
+        return x
+
+    def go_left():
+        list(map(left, range(300)))
+
+    def go_right():
+        list(map(right, range(300)))
+
+    while True:
+        go_left()
+        go_right()
 
 
 def threads():
