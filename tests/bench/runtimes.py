@@ -1,7 +1,7 @@
 #!/usr/bin/python3
-"""Real Python, Java and Node.js applications: how much is named, what it costs beside native code, and the top
-ten functions beside those of each runtime's own profiler. Run it as root. PERFD_RELEASES=all adds the releases
-that Debian lacks."""
+"""Real Python, Java and Node.js applications: how much is named, what it costs beside native code, and the
+top ten functions beside those of each runtime's own profiler. Run it as root. PERFD_RELEASES=all adds the
+releases that Debian lacks."""
 
 import argparse
 import importlib
@@ -126,9 +126,7 @@ def main() -> None:
         cases = [native_case(folder), *(case for module in modules for case in module.cases(folder))]
 
         results: dict[str, Result] = {}
-        print(
-            f"{'at 999 Hz':28}{'samples':>9}{'named':>9}{'µs a sample':>13}{'× native':>10}{'MB over idle':>14}"
-        )
+        print(f"{'at 999 Hz':28}  samples    named  µs a sample  × native  MB over idle")
         for case in cases:
             results[case.name] = measure(case, arguments.seconds)
             print_row(case.name, results[case.name], results[cases[0].name])

@@ -22,5 +22,5 @@ class Case(NamedTuple):
     is_managed: Callable[[str], bool] = lambda frame: False
     # Names in brackets stand for code that has no name, but for these.
     labels: Sequence[str] = ()
-    # Called with the pid and the seconds while perfd is being measured. It may run a copy of its own instead.
+    # Called with the pid and the seconds while perfd is being measured. It may run its own copy instead.
     reference: Callable[[int, float], Reference] | None = None

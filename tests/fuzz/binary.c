@@ -1,6 +1,7 @@
 /* An ELF file, for the source of the kind FUZZ_SOURCE. */
 
 #include "daemon/worker/elf-file.h"
+#include "daemon/worker/elf/exports.h"
 #include "tests/fuzz/answers.h"
 
 #define SEGMENTS_ASKED 4
@@ -33,6 +34,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (elf_map(fd, &elf) < 0 ||
             source_type_of(FUZZ_SOURCE)->open(NULL, fd, scratch_fd, &source, &reply) < 0)
                 return 0;
+
+        g_autoptr(GByteArray) exports = g_byte_array_new();
+        exports_answer(fd, "main\0_*\0", exports);
 
         if (reply.wanted_build_id[0] || reply.wanted_name[0])
                 source->type->add_companion(source, fd, scratch_fd, &reply);

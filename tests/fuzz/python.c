@@ -1,8 +1,9 @@
 /* The input is the memory of a Python process, which the capture program follows outside the kernel. Its
- * first byte chooses the release. Then the input is read as a capture itself. */
+ * first byte chooses the release. Then the input is read as a capture, and as a worker's list of exports. */
 
 #include "daemon/runtimes/python/layouts.h"
 #include "daemon/runtimes/python/records.h"
+#include "daemon/symbols/exports.h"
 #include "tests/fuzz/fuzz.h"
 
 #define __noinline __attribute__((noinline))
@@ -47,6 +48,19 @@ static void read_capture(const void *bytes, size_t size) {
                 }
 }
 
+static void read_exports(const void *bytes, size_t size) {
+        g_autoptr(GBytes) reply = g_bytes_new(bytes, size);
+        Exports *exports = exports_new(reply);
+        uint64_t bias;
+
+        if (!exports)
+                return;
+        FOREACH_ARRAY (item, exports->items, exports->n)
+                g_assert(exports_find(exports, item->name));
+        exports_bias(exports, &(Mapping){ 0x1000, 0x9000, 0x1000 }, &bias);
+        exports_unref(exports);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         static Follower follower;
         static LineCache lines;
@@ -64,5 +78,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
         read_capture(output, python_follow(&(Context){ &follower, &lines, output }, &input));
         read_capture(data, size);
+        read_exports(data, size);
         return 0;
 }

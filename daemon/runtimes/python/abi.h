@@ -56,6 +56,7 @@ enum {
 #define PYTHON_LINE_MAX 0xffffff
 
 typedef union PythonRecord {
+        __u64 bits;
         __u8 type;
         struct {
                 __u8 type, width; /* of a character, in bytes */

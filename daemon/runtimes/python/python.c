@@ -114,7 +114,7 @@ static void append_group(RuntimeWalk *walk, Progress *progress) {
              (record = python_record_next(&walk->capture, &progress->place)) != progress->group_end;
              last = record) {
                 /* A recursion repeats one record. */
-                if (!last || memcmp(record, last, sizeof(*record)) != 0)
+                if (!last || record->bits != last->bits)
                         frame = frame_of(walk, record);
                 runtime_append(walk, frame);
         }
