@@ -235,17 +235,6 @@ void selection_group_by(Selection *selection, const char *labels) {
                 }
 }
 
-bool selection_names_processes(const Selection *selection) {
-        LabelMask labels = selection->filter->labels;
-
-        STRV_FOREACH (name, (char **) selection->by)
-                labels |= LABEL_BIT(label_from_name(*name));
-
-        /* service_name falls back on comm. */
-        return (labels & LABEL_BIT(LABEL_SERVICE_NAME)) ||
-               (labels_need(labels) & (DETAIL_PROGRAM | DETAIL_PROCESS | DETAIL_THREAD));
-}
-
 int selection_add_term(Selection *selection, const MatchTerm *term, Error *error) {
         return filter_add_term(selection->filter, term, error);
 }

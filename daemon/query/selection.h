@@ -53,9 +53,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 /* Adds labels, written with commas, to `by`. Queries refuse the ones they do not know. */
 void selection_group_by(Selection *selection, const char *labels);
 
-/* Whether it filters or groups by a label of the process or the thread, which hidepid would hide. */
-bool selection_names_processes(const Selection *selection);
-
 /* One term of a Prometheus selector. */
 typedef enum MatchOperator {
         MATCH_EQUAL,

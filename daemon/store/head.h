@@ -27,7 +27,6 @@ typedef struct Head {
         int64_t id; /* random; names it in the journal */
 
         HeadSize journaled; /* how much of it is in the journal; the writer's */
-        HeadSize tallied;   /* how much of it is in the running totals; under their lock */
 
         /* Set instead of the arrays in a head that waits for a disk: a journal record of all of it. */
         GBytes *packed;

@@ -38,7 +38,7 @@ static int read_journal(History *history, HeadViews *ret) {
                         return database_damaged(database, "the journal");
 
                 /* Running totals are of this run alone. */
-                view->head->journaled = view->head->tallied = view->size;
+                view->head->journaled = view->size;
         }
         return r;
 }

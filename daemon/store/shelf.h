@@ -12,13 +12,10 @@ typedef VECTOR(HeadView) HeadViews;
 void head_views_clear(HeadViews *views);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HeadViews, head_views_clear)
 
-typedef struct Ledger Ledger;
-
 typedef struct Shelf {
         /* Fixed. */
         size_t budget; /* bytes for one head, and the measure of all other working memory */
         char *path;    /* of the database; NULL if history is off */
-        Ledger *ledger;
 
         pthread_mutex_t lock;
         pthread_cond_t changed;

@@ -2,7 +2,6 @@
 
 #include "daemon/status/status.h"
 #include "daemon/store/intake.h"
-#include "daemon/store/ledger.h"
 #include "daemon/store/writer.h"
 
 STATUS_COUNTER(store, samples, "Samples stored since perfd started");
@@ -118,7 +117,6 @@ int store_open_sized(const Config *config, unsigned n_cpus, Store **ret, Error *
         mallopt(M_MMAP_THRESHOLD, 128 * KIB);
 
         shelf_init(&store->shelf, config, budget);
-        store->shelf.ledger = ledger_new();
         status_set(&store_budget_bytes, budget);
         open_head(store);
         store_add_event(store, "cpu", "nanoseconds");
@@ -144,7 +142,6 @@ void store_free(Store *store) {
                 writer_stop(store->writer);
 
         intake_close(&store->intake);
-        ledger_free(store->shelf.ledger);
         shelf_clear(&store->shelf);
         vector_clear(&store->events);
         vector_clear(&store->open_cells);

@@ -9,7 +9,6 @@
 #include "daemon/status/status.h"
 #include "daemon/store/history.h"
 #include "daemon/store/journal.h"
-#include "daemon/store/ledger.h"
 #include "daemon/store/writer.h"
 
 STATUS_COUNTER(history, write_failures, "Times that history could not be written");
@@ -191,7 +190,6 @@ static int seal_heads(Writer *writer, Second now, bool packed_only) {
                         return 0;
 
                 g_auto(HeadView) view = journal_unpack(heads.items);
-                ledger_catch_up(shelf->ledger, heads.items, now);
                 if ((r = history_seal(&writer->history, &view)) < 0)
                         return r;
 
@@ -214,7 +212,6 @@ static void pack_heads(Shelf *shelf, Second now) {
                 if (!heads.items[i].head->packed) {
                         HeadView packed = journal_pack(&heads.items[i]);
 
-                        ledger_catch_up(shelf->ledger, &heads.items[i], now);
                         shelf_replace_head(shelf, heads.items[i].head, &packed);
                 }
 }

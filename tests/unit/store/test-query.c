@@ -1,6 +1,5 @@
 /* Queries over a few samples whose answers are plain to see. Each test runs on memory, and again on history.
  */
-#include "daemon/store/tally.h"
 #include "tests/unit/store/fixture.h"
 
 static bool from_history;
@@ -331,27 +330,6 @@ static void test_events_and_labels(void **state) {
         assert_int_equal(query_oldest(fixture->store), EPOCH);
 }
 
-static void test_tallies(void **state) {
-        Fixture *fixture = begin(state);
-
-        for (uint64_t round = 1; round <= 3; round++) {
-                add_readings(fixture);
-                fixture_skip_to(fixture, AT(round * 310));
-
-                g_autoptr(Tallies) tallies = store_tallies(fixture->store);
-                const TallyOwner *owner = &g_array_index(tallies->owners, TallyOwner, 1);
-                assert_string_equal(owner->cgroup->container, "web");
-                assert_int_equal(g_array_index(owner->figures, TallyFigure, 0).samples, 2 * round);
-                assert_int_equal(g_array_index(owner->figures, TallyFigure, 1).value, 14 * round);
-                assert_int_equal(owner->throttled, 14 * round);
-                assert_int_equal(g_array_index(tallies->counters, TallyFigure, 0).value, 50 * round);
-        }
-
-        fixture_skip_to(fixture, AT(1000) + TALLY_EXPIRY);
-        g_autoptr(Tallies) later = store_tallies(fixture->store);
-        assert_int_equal(later->owners->len, 1);
-}
-
 int main(void) {
         const struct CMUnitTest tests[] = {
                 FIXTURE_TEST(test_groups),
@@ -363,7 +341,6 @@ int main(void) {
                 FIXTURE_TEST(test_diff),
                 FIXTURE_TEST(test_counters_and_throttling),
                 FIXTURE_TEST(test_events_and_labels),
-                FIXTURE_TEST(test_tallies),
         };
         int failed = cmocka_run_group_tests_name("memory", tests, NULL, NULL);
 

@@ -132,8 +132,6 @@ static void test_ranges(void **state) {
         assert_ok(fixture,
                   fixture_parse(fixture, "from=-5m&base_from=-1h&pid=1&base_match={}", &selection, &base));
         assert_int_equal(base->until, AT(-3300));
-        assert_true(selection_names_processes(selection));
-        assert_false(selection_names_processes(base));
 }
 
 static void test_costly_regex_is_refused(void **state) {
