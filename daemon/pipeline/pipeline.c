@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <string.h>
 
 #include "daemon/pipeline/pipeline.h"
@@ -8,6 +9,7 @@
 #define PARK_TIMEOUT (8 * NSEC_PER_SEC)
 #define DETAIL_TIMEOUT (700 * NSEC_PER_MSEC)
 #define PARKED_SIZE_MAX (32 * MIB)
+#define PARKED_SIZE_TRIMMED (2 * MIB)
 
 STATUS_COUNTER(samples, stored, "Samples that were stored");
 STATUS_COUNTER(samples, idle, "Timer ticks that found the CPU idle");
@@ -69,7 +71,7 @@ struct Pipeline {
         Stages stages;
         nsec_t now, realtime_offset;
         GQueue parked;
-        size_t parked_size;
+        size_t parked_size, parked_peak;
         const Frame *frames[STACK_DEPTH_MAX];
 };
 
@@ -224,6 +226,7 @@ static bool park(Pipeline *pipeline, const Draft *draft) {
 
         g_queue_push_tail_link(&pipeline->parked, &parked->link);
         pipeline->parked_size += size;
+        pipeline->parked_peak = MAX(pipeline->parked_peak, pipeline->parked_size);
         status_add(&samples_parked, 1);
         return true;
 }
@@ -287,6 +290,12 @@ static void resume(Pipeline *pipeline, bool last_time) {
                 next = link->next;
                 if (attempt(pipeline, &parked->draft, patience))
                         unpark(pipeline, parked);
+        }
+
+        /* A burst would otherwise stay resident, between what was allocated meanwhile. */
+        if (pipeline->parked_peak > pipeline->parked_size + PARKED_SIZE_TRIMMED) {
+                pipeline->parked_peak = pipeline->parked_size;
+                malloc_trim(0);
         }
         status_set(&samples_parked_bytes, (int64_t) pipeline->parked_size);
 }

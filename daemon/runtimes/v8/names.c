@@ -12,10 +12,10 @@
 
 #define BUILTIN_FILE "[v8]"
 
-STATUS_COUNTER(runtimes, v8_unnamed, "JavaScript frames whose function could not be read in time");
+STATUS_COUNTER(runtimes, v8_unnamed, "Samples with a JavaScript function that could not be named");
 STATUS_COUNTER(runtimes,
                v8_inlining_lost,
-               "JavaScript frames whose inlined calls could not be read in time");
+               "Samples with JavaScript whose inlined calls could not be read");
 
 typedef struct KnownCode {
         V8Inlining inlining;
@@ -121,7 +121,7 @@ void v8_append_label(RuntimeWalk *walk, const char *label) {
 }
 
 void v8_append_unknown(RuntimeWalk *walk) {
-        status_add(&runtimes_v8_unnamed, 1);
+        v8_progress(walk)->n_unnamed++;
         v8_append_label(walk, "[javascript]");
 }
 
@@ -149,7 +149,7 @@ static bool append_inlined(RuntimeWalk *walk, const V8Sighting *sighting, uint64
         if (!code) {
                 if (await(walk, sighting, true))
                         return false;
-                status_add(&runtimes_v8_inlining_lost, 1);
+                v8_progress(walk)->n_inlining_lost++;
                 return true;
         }
 
@@ -188,6 +188,11 @@ bool v8_append_function(RuntimeWalk *walk, const V8Sighting *sighting, uint64_t 
         else
                 v8_append_unknown(walk);
         return true;
+}
+
+void v8_end_walk(RuntimeWalk *walk) {
+        status_add(&runtimes_v8_unnamed, v8_progress(walk)->n_unnamed > 0);
+        status_add(&runtimes_v8_inlining_lost, v8_progress(walk)->n_inlining_lost > 0);
 }
 
 void *v8_prepare_read(RuntimeProcess *process) {

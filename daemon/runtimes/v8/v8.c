@@ -21,12 +21,6 @@ static int v8_open_file(RuntimeFile *file, Error *error) {
         return v8_layout_find(file->exports, (V8Layout *) file->parameters, error);
 }
 
-/* What the walk keeps from frame to frame. */
-typedef struct Progress {
-        uint64_t first_sp;
-        uint64_t next_sighting;
-} Progress;
-
 /* 0 if the frame has not been built that far. */
 static uint64_t frame_word(const Unwinder *unwinder, int offset) {
         const Registers *registers = &unwinder->registers;
@@ -63,7 +57,7 @@ static uint64_t address_in(const Unwinder *unwinder, const V8Code *code) {
 static const V8Sighting *take_sighting(RuntimeWalk *walk, uint64_t *ret_address) {
         const V8Sighting *sightings = (const V8Sighting *) walk->capture.bytes, *best = NULL;
         const Registers *registers = &walk->unwinder->registers;
-        Progress *progress = (Progress *) walk->scratch;
+        V8Progress *progress = v8_progress(walk);
         uint64_t frame = registers->values[registers->abi->fp] - progress->first_sp, address = 0;
         size_t n = walk->capture.size / sizeof(V8Sighting);
 
@@ -180,7 +174,7 @@ static RuntimeStep step_in_jit(RuntimeWalk *walk) {
 
 static RuntimeStep v8_step(RuntimeWalk *walk) {
         const Registers *registers = &walk->unwinder->registers;
-        Progress *progress = (Progress *) walk->scratch;
+        V8Progress *progress = v8_progress(walk);
 
         progress->first_sp = progress->first_sp ?: registers->values[registers->abi->sp];
         if (walk->in_file)
@@ -198,6 +192,7 @@ const RuntimeModule v8_module = {
         .close_process = v8_close_process,
         .sweep = v8_sweep,
         .step = v8_step,
+        .end = v8_end_walk,
         .prepare_read = v8_prepare_read,
         .read = v8_read_batch,
         .finish_read = v8_finish_read,
