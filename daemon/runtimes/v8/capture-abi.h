@@ -10,7 +10,7 @@ typedef struct V8Layout {
         __u16 function_shared, function_code;
         __u16 code_flags, code_size, code_start, code_deopt_data, code_positions;
         __u16 instructions_header;
-        __u16 page_area;
+        __u16 page_flags, page_executable_bit, page_area;
         __u16 baseline_kind;        /* later kinds of code are optimised */
         __u16 module_scope_padding; /* words before the locals of a module's scope */
         __u16 entry_frame, construct_entry_frame, wasm_frame, regexp_frame; /* markers; 0 for none */

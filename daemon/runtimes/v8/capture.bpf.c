@@ -13,8 +13,10 @@ typedef struct V8Heap {
         V8Layout layout;
 } V8Heap;
 
-static __always_inline void v8_read(V8Heap *heap, __u64 address, void *buffer, __u32 size) {
-        bpf_probe_read_user(buffer, size, (void *) address);
+__u64 load_word(__u64 address);
+
+static __always_inline __u64 v8_word(V8Heap *heap, __u64 address) {
+        return load_word(address);
 }
 
 #include "daemon/runtimes/v8/objects.h"
@@ -23,6 +25,10 @@ static __always_inline void v8_read(V8Heap *heap, __u64 address, void *buffer, _
 #define BLOCK_WORDS 512ULL
 #define BLOCK_SIZE (BLOCK_WORDS * V8_WORD)
 #define BLIND_STACK_SIZE (8 * BLOCK_SIZE)
+
+#define LINES 128
+#define LINE_WORDS 16ULL
+#define LINE_SIZE (LINE_WORDS * V8_WORD)
 
 #define HEAP_PAGE_SIZE (256ULL << 10)
 #define SEARCH_STEPS_MAX 4096 /* for one sample */
@@ -38,7 +44,12 @@ typedef struct Scratch {
         __u64 n_sightings;
         __u64 steps_left, search_at;
         __u64 has_news;
-        __u64 block[BLOCK_WORDS];
+        __u64 block[BLOCK_WORDS]; /* of the stack */
+
+        /* What this sample has read of the heap. Frames have maps and scripts in common, and a read costs
+         * far more than a look-up. */
+        __u64 addresses[LINES];
+        __u64 lines[LINES][LINE_WORDS];
 } Scratch;
 
 /* Races cost no more than a wake-up. */
@@ -60,6 +71,20 @@ struct {
         __uint(value_size, sizeof(Seen));
         __uint(max_entries, 1);
 } v8_seen SEC(".maps");
+
+__noinline __u64 load_word(__u64 address) {
+        Scratch *scratch = bpf_map_lookup_elem(&v8_scratch, &(__u32){ 0 });
+        __u64 start = address - address % LINE_SIZE, slot = (start / LINE_SIZE ^ start >> 18) % LINES;
+
+        if (!scratch || start == 0)
+                return 0;
+
+        if (scratch->addresses[slot] != start) {
+                scratch->addresses[slot] = start;
+                bpf_probe_read_user(scratch->lines[slot], LINE_SIZE, (void *) start);
+        }
+        return scratch->lines[slot][address / V8_WORD % LINE_WORDS];
+}
 
 /* Global functions are verified once however often they are called, but can be given only numbers. */
 #define FIND_STATE()                                                                                        \
@@ -88,12 +113,13 @@ static long search_step(__u32 index, void *unused) {
         return 0;
 }
 
-/* The Code object that starts last before pc, if that lies in a page of V8's heap. */
+/* The Code object that starts last before pc, if that lies in one of V8's pages of code. */
 __noinline __u64 search_code(__u64 pc) {
         FIND_STATE();
         __u64 page = pc & ~(HEAP_PAGE_SIZE - 1), area = v8_word(heap, page + heap->layout.page_area);
 
-        if (area <= page || area > pc || pc >= v8_word(heap, page + heap->layout.page_area + V8_WORD))
+        if (!(v8_word(heap, page + heap->layout.page_flags) >> heap->layout.page_executable_bit & 1) ||
+            area <= page || area > pc || pc >= v8_word(heap, page + heap->layout.page_area + V8_WORD))
                 return 0;
 
         __u64 n_steps = (pc - area) / ARCH_V8_CODE_ALIGNMENT + 1;
@@ -139,13 +165,11 @@ __noinline int keep_sighting(__u64 link, __u64 frame, __u64 shared) {
 /* The JSFunction of the frame at fp. */
 __noinline __u64 frame_function(__u64 fp) {
         FIND_STATE();
-        __u64 words[2];
 
-        v8_read(heap, fp + V8_FRAME_FUNCTION, words, sizeof(words));
-        if (fp + V8_FRAME_FUNCTION < input->sp || !v8_is_pointer(words[1]))
+        if (fp + V8_FRAME_FUNCTION < input->sp || !v8_is_pointer(v8_word(heap, fp + V8_FRAME_MARKER)))
                 return 0;
 
-        V8Object function = v8_object(heap, words[0]);
+        V8Object function = v8_field(heap, fp + V8_FRAME_FUNCTION);
         return function.type - heap->layout.function_type < V8_FUNCTION_TYPES ? function.address : 0;
 }
 
@@ -205,7 +229,7 @@ static long scan_word(__u32 index, Scan *scan) {
         __u64 address = scan->sp + (__u64) index * V8_WORD, *block = scan->scratch->block;
 
         if (index == 0 || address % BLOCK_SIZE == 0)
-                v8_read(NULL, address & ~(BLOCK_SIZE - 1), block, BLOCK_SIZE);
+                bpf_probe_read_user(block, BLOCK_SIZE, (void *) (address - address % BLOCK_SIZE));
 
         __u64 fp = block[address / V8_WORD % BLOCK_WORDS];
         if (fp <= address || fp > scan->top || fp % V8_WORD != 0)
@@ -213,7 +237,7 @@ static long scan_word(__u32 index, Scan *scan) {
 
         __u64 function = frame_function(fp);
         if (function)
-                sight_frame(address - scan->sp, fp, function, v8_word(NULL, address + V8_WORD));
+                sight_frame(address - scan->sp, fp, function, load_word(address + V8_WORD));
         return scan->scratch->n_sightings >= SIGHTINGS_MAX;
 }
 
@@ -234,6 +258,8 @@ CAPTURE_PROGRAM(perfd_v8) {
         if (!seen || !heap->layout.shared_type)
                 return 0;
 
+        for (int i = 0; i < LINES; i++)
+                ((volatile __u64 *) scratch->addresses)[i] = 0;
         scratch->n_sightings = scratch->has_news = 0;
         scratch->steps_left = SEARCH_STEPS_MAX;
         sight_innermost();

@@ -22,6 +22,13 @@ typedef struct V8Heap {
 /* Gives zeroes for what cannot be read. */
 bool v8_read(V8Heap *heap, uint64_t address, void *buffer, size_t size);
 
+static inline uint64_t v8_word(V8Heap *heap, uint64_t address) {
+        uint64_t word;
+
+        v8_read(heap, address, &word, sizeof(word));
+        return word;
+}
+
 #include "daemon/runtimes/v8/objects.h"
 
 /* The reads that follow see the memory as it is now. */

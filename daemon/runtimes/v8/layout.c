@@ -37,6 +37,8 @@ static const Version versions[] = {
             .code_positions = 24,
             .code_size = 40,
             .code_flags = 48,
+            .page_flags = 8,
+            .page_executable_bit = 0,
             .page_area = 24 } },
         /* Node.js 20 */
         { 11,
@@ -47,6 +49,8 @@ static const Version versions[] = {
             .code_start = 40,
             .code_flags = 48,
             .code_size = 56,
+            .page_flags = 8,
+            .page_executable_bit = 21,
             .page_area = 24 } },
         /* Node.js 22 */
         { 12,
@@ -57,6 +61,8 @@ static const Version versions[] = {
             .code_start = 40,
             .code_flags = 48,
             .code_size = 52,
+            .page_flags = 0,
+            .page_executable_bit = 18,
             .page_area = 32,
             .module_scope_padding = 1 } },
 };

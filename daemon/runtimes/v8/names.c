@@ -13,9 +13,7 @@
 #define BUILTIN_FILE "[v8]"
 
 STATUS_COUNTER(runtimes, v8_unnamed, "Samples with a JavaScript function that could not be named");
-STATUS_COUNTER(runtimes,
-               v8_inlining_lost,
-               "Samples with JavaScript whose inlined calls could not be read");
+STATUS_COUNTER(runtimes, v8_inlining_lost, "Samples with JavaScript whose inlined calls could not be read");
 
 typedef struct KnownCode {
         V8Inlining inlining;

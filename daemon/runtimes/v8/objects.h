@@ -1,6 +1,6 @@
 /* Finds fields of V8's objects. It is compiled into the BPF program and into the daemon, so that the daemon
  * can tell whether it is looking at what the sample saw. The includer first defines V8Heap, with a member
- * `layout`, and v8_read(), which gives zeroes for what cannot be read. */
+ * `layout`, and v8_word(), which gives 0 for what cannot be read. */
 #pragma once
 
 #include "daemon/runtimes/v8/capture-abi.h"
@@ -59,18 +59,8 @@ enum {
         V8_DEOPT_ENTRIES = 11,
 };
 
-V8_INLINE __u64 v8_word(V8Heap *heap, __u64 address) {
-        __u64 word;
-
-        v8_read(heap, address, &word, sizeof(word));
-        return word;
-}
-
 V8_INLINE __u32 v8_int(V8Heap *heap, __u64 address) {
-        __u32 number;
-
-        v8_read(heap, address, &number, sizeof(number));
-        return number;
+        return v8_word(heap, address - address % V8_WORD) >> address % V8_WORD * 8;
 }
 
 /* A small integer lies in the upper half of its word. */
