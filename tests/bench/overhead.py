@@ -64,7 +64,8 @@ def estimate(values: list[float]) -> Estimate:
 
 
 class Load:
-    def __init__(self, counts: mmap.mmap, clock: Callable[[], float]):
+    def __init__(self, counts: mmap.mmap, cgroup: str, clock: Callable[[], float]):
+        self.cgroup = cgroup
         self.counts = counts
         self.clock = clock
 
@@ -89,7 +90,9 @@ def running(kind: str, by_cpu_time: bool) -> Iterator[Load]:
         command = [workload("events/toil"), file.name, kind, *cgroups]
         box.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE).stdout.readline()
         time.sleep(1)
-        yield Load(mmap.mmap(file.fileno(), 0), box.cpu_seconds if by_cpu_time else time.monotonic)
+        yield Load(
+            mmap.mmap(file.fileno(), 0), box.cgroup, box.cpu_seconds if by_cpu_time else time.monotonic
+        )
 
 
 def perf_descriptors(pid: int) -> list[int]:
@@ -153,9 +156,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=20, help="of pairs, for each load")
     parser.add_argument("--restarts", type=int, default=6, help="0 skips them")
     parser.add_argument(
-        "--cpu-time",
+        "--busy",
         action="store_true",
-        help="time the load by its CPU time, for a busy machine; misses interrupts under IRQ_TIME_ACCOUNTING",
+        help="for a machine with other work: profile only the load, and time it by its CPU time,\n"
+        "which misses the interrupts on a kernel with IRQ_TIME_ACCOUNTING",
     )
     parser.add_argument("--config", default="", help="the text of a perfd.conf")
     arguments = parser.parse_args()
@@ -164,17 +168,16 @@ def main() -> None:
     row = "{:9}{:>10}{:>18}{:>10}{:>18}{:>8}{:>18}"
     print(row.format("load", "a second", "in the kernel", "in perfd", "loss", "target", "restarted"))
     for kind in arguments.load or TARGETS:
-        with running(kind, arguments.cpu_time) as load:
+        with running(kind, arguments.busy) as load:
+            config = (
+                f"[sampling]\ninclude_cgroups = {load.cgroup}\n" if arguments.busy else ""
+            ) + arguments.config
             rate = load.rate(0.5)
-            with Container(namespaces=()) as meter, Daemon(
-                arguments.config, wrapper=meter.command()
-            ) as daemon:
+            with Container(namespaces=()) as meter, Daemon(config, wrapper=meter.command()) as daemon:
                 time.sleep(5)
                 own = share_of_cpus(meter, 10)
                 kernel = loss_in_kernel(load, daemon, arguments.seconds)
-            whole = (
-                loss_by_restarts(load, arguments.config, arguments.restarts) if arguments.restarts else ""
-            )
+            whole = loss_by_restarts(load, config, arguments.restarts) if arguments.restarts else ""
 
         loss = Estimate(kernel.value + own, kernel.error)
         cells = [kind, f"{rate:,.0f}", kernel, f"{own:.2%}", loss, f"{TARGETS[kind]:.1%}", whole]

@@ -105,14 +105,18 @@ static uint64_t next_period(const Meter *meter,
                             uint64_t n_events,
                             nsec_t since,
                             nsec_t now) {
-        uint64_t shortest = event_shortest_period(attr), slowly = MAX(shortest, period / PERIOD_FALL_MAX);
-
         /* A PMU's interrupt costs far more than a software event's sample. */
-        if (event_is_hardware(attr))
-                return period_adapt(period, n_events, now - since, meter->rate / 2, slowly);
-        if (now < meter->keen_until)
-                return period_adapt(period, n_events, now - since, meter->rate * KEEN_FACTOR, shortest);
-        return period_adapt(period, n_events, now - since, meter->rate, slowly);
+        bool keen = now < meter->keen_until && !event_is_hardware(attr);
+        unsigned rate = keen                    ? meter->rate * KEEN_FACTOR :
+                        event_is_hardware(attr) ? meter->rate / 2 :
+                                                  meter->rate;
+        /* An interval that a burst cut short says little about the other events. */
+        unsigned fall = now - since < NSEC_PER_SEC / 2 ? 1 :
+                        keen                           ? PERIOD_FALL_MAX * KEEN_FACTOR :
+                                                         PERIOD_FALL_MAX;
+
+        return period_adapt(period, n_events, now - since, rate,
+                            MAX(event_shortest_period(attr), period / fall));
 }
 
 /* Ends an interval. Periods change only here, so all the samples of one interval weigh the same. */
