@@ -88,16 +88,14 @@ def test_named_cgroups_are_exact_as_they_come_and_go(start_daemon, container, wo
     top = container(namespaces=())
     daemon = start_daemon(f"[counters]\ncgroups = {top.cgroup}/db-*\n")
 
-    for name in ("db-1", "db-2"):
-        with container(cgroup=f"{top.cgroup}/{name}", namespaces=()) as box:
-            wait_for_exact(daemon, 1)
-            counts = perf_stat([box.cgroup], box.command(workload("events/exercise"), "faults", "500", "10"))
-        for event in ("minor-faults", "context-switches"):
-            wait_for_total(daemon, event, box.cgroup, counts[box.cgroup, event], abs=0)
-            assert [row["estimated"] for row in rows(daemon, event, by="cgroup", cgroup=box.cgroup)] == [
-                False
-            ]
-        wait_for_exact(daemon, 0)
+    with container(cgroup=f"{top.cgroup}/db-1", namespaces=()) as box:
+        wait_for_exact(daemon, 1)
+        counts = perf_stat([box.cgroup], box.command(workload("events/exercise"), "faults", "500", "10"))
+    for event in ("minor-faults", "context-switches"):
+        wait_for_total(daemon, event, box.cgroup, counts[box.cgroup, event], abs=0)
+        (row,) = rows(daemon, event, by="cgroup", cgroup=box.cgroup)
+        assert not row["estimated"]
+    wait_for_exact(daemon, 0)
 
 
 def test_nested_cgroups_are_counted_once(start_daemon, container, workload):

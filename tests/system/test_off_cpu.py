@@ -67,6 +67,21 @@ def test_a_flood_is_thinned_without_bias(chosen, workload):
     assert not any(stack.truncated for stack in stacks if stack.comm == "exercise")
 
 
+def test_deep_stacks_and_threads_are_complete(chosen):
+    daemon, box = chosen
+    descend = "f() { if (($1)); then f $(($1 - 1)); else read -t 0.05; read; fi; }; f 100"
+    box.spawn("bash", "-c", descend, **PIPES)
+    threaded = "import threading, time; threading.Thread(target=time.sleep, args=[600]).start()"
+    box.spawn("/usr/bin/python3", "-c", threaded)
+
+    selection = {"event": "off-cpu", "cgroup": box.cgroup}
+    stacks = daemon.wait_for_stacks(SECOND / 2, "read_builtin", comm="bash", **selection)
+    deep = [stack for stack in stacks if stack.has("read_builtin")]
+    assert len(deep) >= 2 and all(len(stack.user) > 500 and stack.user[0] == "_start" for stack in deep)
+    stacks = daemon.wait_for_stacks(SECOND / 10, "clock_nanosleep", comm="python3", **selection)
+    assert not any(stack.truncated for stack in stacks if stack.has("clock_nanosleep"))
+
+
 def test_a_wait_for_the_cpu_is_not_blocked_time(chosen, workload):
     daemon, box = chosen
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]

@@ -153,6 +153,13 @@ int sampling_new(const EventsHost *host, const char *event, const Tap *tap, Samp
         if (r < 0)
                 return r;
 
+        /* A pinned event that finds no counter reads as an empty file. */
+        FOREACH_ARRAY (fd, tap->fds, tap->attr.pinned ? tap->n_cpus : 0)
+                if (read(*fd, (uint64_t[2]){}, 2 * sizeof(uint64_t)) == 0)
+                        return error_set(error, EBUSY,
+                                         "The PMU has no counter left for %s. Sample fewer hardware events.",
+                                         event);
+
         *ret = g_steal_pointer(&sampling);
         return 0;
 }
