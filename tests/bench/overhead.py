@@ -1,12 +1,13 @@
 #!/usr/bin/python3
-"""What programs that fill every CPU lose to perfd at its default settings. Run it as root, on a quiet machine.
+"""What programs that fill every CPU lose to perfd's defaults. Run it as root, on a quiet machine.
 
 A machine's speed drifts by more than perfd costs, so the loss is taken from many short pairs of slices:
 
-  in the kernel   perfd's events are switched on for one slice of each pair and off for the other, in random order.
+  in the kernel   perfd's events are on for one slice of each pair and off for the other, in random order.
   in perfd        the CPU time of all its processes, as a share of all CPUs, which the load could have had.
-  restarted       a coarser check that leaves nothing out: a running perfd, against none just before and after.
-                  It also sees what the kernel spends on events that are open but switched off.
+  loss            the sum of those two.
+  restarted       a coarser check that leaves nothing out: a running perfd, against none before and after.
+                  It also sees what the kernel spends on BPF, and on events that are open but off.
 
 Each ± is a 95% confidence interval.
 """

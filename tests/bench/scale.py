@@ -1,8 +1,8 @@
 #!/usr/bin/python3
-"""perfd on a host of 256 busy CPUs, 20,000 processes and 2,000 cgroups, and on a tenth of that. Run it as root.
+"""perfd on 256 busy CPUs with 20,000 processes and 2,000 cgroups, and on a tenth of that. Run it as root.
 
-The collector, its workers and the store are the real ones, and so are the cgroups. The kernel's records are made
-up: each process is a copy of redis, g++ or xz, with stacks that were sampled from the real program just before.
+The collector, its workers and the store are the real ones, and so are the cgroups. The kernel's records are
+made up: each process is a copy of redis, g++ or xz, with stacks sampled from the real program just before.
 What the kernel would spend on reading the counters of other CPUs is left out.
 """
 
@@ -73,26 +73,25 @@ def measure(cpus: int, processes: int, cgroups: int, warm_up: int, seconds: int,
 
         first, began, cpu_before, early_peak = watch(warm_up)
         last, ended, cpu_after, peak = watch(seconds)
-        if verbose:
-            print({name: (first[name], value) for name, value in last.items() if value})
 
-        last = {
-            name: value - (0 if name.endswith("_bytes") else first[name]) for name, value in last.items()
-        }
-        return Cost(
-            cores=(cpu_after - cpu_before) / (ended - began),
-            samples_a_second=last["samples.stored"] / (ended - began),
-            peak_bytes=max(early_peak, peak),
-            ring_bytes=last["rings.perf_bytes"] + last["rings.stack_bytes"],
-            complete=last["stacks.complete"] / (last["stacks.complete"] + total(last, "stacks.truncated")),
-            lost=first["host.lost"] + last["host.lost"],
-        )
+    if verbose:
+        print({name: (first[name], value) for name, value in last.items() if value})
+
+    last = {name: value - (0 if name.endswith("_bytes") else first[name]) for name, value in last.items()}
+    return Cost(
+        cores=(cpu_after - cpu_before) / (ended - began),
+        samples_a_second=last["samples.stored"] / (ended - began),
+        peak_bytes=max(early_peak, peak),
+        ring_bytes=last["rings.perf_bytes"] + last["rings.stack_bytes"],
+        complete=last["stacks.complete"] / (last["stacks.complete"] + total(last, "stacks.truncated")),
+        lost=first["host.lost"] + last["host.lost"],
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--warm-up", type=int, default=30, help="seconds before the CPU time counts")
-    parser.add_argument("--seconds", type=int, default=40)
+    parser.add_argument("--warm-up", type=int, default=20, help="seconds before the CPU time counts")
+    parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--divisor", type=int, action="append", help="of the size; by default 10, then 1")
     parser.add_argument("--verbose", action="store_true", help="also print the status board")
     arguments = parser.parse_args()
