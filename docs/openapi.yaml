@@ -775,8 +775,6 @@ components:
       type: object
       required: [traceEvents]
       properties:
-        displayTimeUnit: {type: string}
-        otherData: {type: object, properties: {from: *time, until: *time}}
         traceEvents: {type: array, items: {type: object}}
 
     Status:

@@ -32,8 +32,15 @@ static uint64_t file_offset(const Mapping *mapping, uint64_t address) {
         return address - mapping->start + mapping->offset;
 }
 
-const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address) {
+/* A recorded event can be older than a library that has taken the place of its own. */
+static const Mapping *space_find(const AddressSpace *space, uint64_t address) {
         const Mapping *mapping = mappings_find(space->mappings, address);
+
+        return mapping && mapping->file && mapping->file->since > space->time ? NULL : mapping;
+}
+
+const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address) {
+        const Mapping *mapping = space_find(space, address);
 
         if (!mapping)
                 return scratch_frame(symbols, "[unknown]", "[unknown]", FRAME_NATIVE);
@@ -184,7 +191,7 @@ static CodeState find_file_code(Symbols *symbols,
 }
 
 CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret) {
-        const Mapping *mapping = mappings_find(space->mappings, address);
+        const Mapping *mapping = space_find(space, address);
 
         *ret = (Code){};
         if (!mapping)
@@ -194,7 +201,7 @@ CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t add
 }
 
 bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address) {
-        const Mapping *mapping = mappings_find(space->mappings, address);
+        const Mapping *mapping = space_find(space, address);
         Code code;
 
         if (!mapping)

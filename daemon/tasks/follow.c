@@ -83,6 +83,9 @@ static void on_mmap(Tasks *tasks, const Record *record) {
         g_autoptr(MappedFile) file =
                 mapped_file_new(&record->mmap, clock_from_monotonic(CLOCK_REALTIME, record->time));
 
+        if (file)
+                file->since = record->time;
+
         /* After an exec the kernel maps the program itself first. */
         if (process->complete && !process->exe && file && !mapped_file_is_vdso(file)) {
                 process->exe = g_strdup(file->path);

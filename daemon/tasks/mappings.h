@@ -18,6 +18,7 @@ static inline void attachment_clear(Attachment *attachment) {
 typedef struct MappedFile {
         uint64_t dev, inode; /* 0 for the vDSO */
         nsec_t mapped_at;    /* Unix time; a file that changed later is no longer this one */
+        nsec_t since;        /* the time of its record; 0 if it was read from /proc */
         Attachment attachment;
         char *path; /* interned: most processes map the same few */
         unsigned n_refs;

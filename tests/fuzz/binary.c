@@ -2,6 +2,7 @@
 
 #include "daemon/worker/elf-file.h"
 #include "daemon/worker/elf/exports.h"
+#include "daemon/worker/find.h"
 #include "tests/fuzz/answers.h"
 
 #define SEGMENTS_ASKED 4
@@ -41,6 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (reply.wanted_build_id[0] || reply.wanted_name[0])
                 source->type->add_companion(source, fd, scratch_fd, &reply);
         ask_about_code(source, elf, size > EI_PAD ? data[EI_PAD] : 0);
+        if (source->type->offer_functions)
+                function_find(source, "main", &(FindReply){});
         source->type->free(source);
         return 0;
 }

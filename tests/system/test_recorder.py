@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from subprocess import PIPE
 
 import pytest
@@ -169,6 +170,52 @@ def test_process_that_is_long_gone_keeps_its_pid_and_shows_no_address(perfd, pro
     assert all(event["truncated"] and names_of(event) == ["[unknown]"] for event in events)
 
 
+def test_last_moments_outlive_the_container(perfd, container, workload):
+    box = container("db.service", files={"/app/db": workload("events/exercise")})
+    process = held(box.spawn, "/app/db", "calls", 3)
+    add_probes(perfd, "db=uprobe:/app/db:target", cgroup=box.cgroup, record=True)
+    release(process)
+    times = [event["time"] for event in recorded(perfd)]
+
+    box.stop()
+    wait_for(lambda: probes_of(perfd)["db"]["state"] == "waiting")
+    assert len(times) == 12 and [event["time"] for event in recorded(perfd, cgroup=box.cgroup)] == times
+
+    process = held(box.spawn, "/app/db", "calls", 1)
+    wait_for(lambda: probes_of(perfd)["db"]["state"] == "active")
+    release(process)
+    assert len(recorded(perfd)) == 16
+
+
+def test_thread_and_library_that_have_gone(perfd, tmp_path, spawn):
+    first, second = (private_copy(f"matrix/libplugin-{name}.so", tmp_path) for name in ("first", "second"))
+    script = f"""
+import _ctypes, ctypes, threading
+def visit(path, function):
+    library = ctypes.CDLL(path)
+    library[function]()
+    return library._handle
+thread = threading.Thread(target=lambda: _ctypes.dlclose(visit({first!r}, "first_work")))
+thread.start()
+thread.join()
+thread = threading.Thread(target=visit, args=({second!r}, "second_work"))
+thread.start()
+thread.join()
+print(flush=True)
+input()
+"""
+    add_probes(perfd, f"first=uprobe:{first}:first_work", f"second=uprobe:{second}:second_work", record=True)
+    process = exercise(spawn, sys.executable, "-c", script)
+
+    def forgotten():
+        events = recorded(perfd, pid=process.pid)
+        return "thread" not in events[-1]["labels"] and events
+
+    old, new = wait_for(forgotten)
+    assert names_of(old)[-1] in ("first_work", "[unknown]"), "the second library has taken its place"
+    assert names_of(new)[-1] == "second_work" and new["labels"]["comm"].startswith("python")
+
+
 def test_events_and_probes_of_the_config(start_daemon, container, tmp_path):
     box = container(namespaces=[])
     process = held(box.spawn, private_copy("events/exercise", tmp_path), "syscalls", 5)
@@ -201,7 +248,9 @@ events = ppid faults major-faults
 def test_trace(perfd, program, spawn):
     process = exercise(spawn, program, "numbers", 150)
     events = recorded(perfd)
-    trace = perfd.json("/recorder", format="trace")["traceEvents"]
+    reply = perfd.get("/recorder", format="trace")
+    assert reply.text.startswith('{"traceEvents":[')
+    trace = reply.json()["traceEvents"]
 
     ids = {"pid": process.pid, "tid": process.pid}
     assert trace[:2] == [

@@ -64,11 +64,6 @@ static json_object *labels_to_json(const RecordedEvent *event) {
         return labels;
 }
 
-static void json_set_recorded_range(json_object *object, const Recording *recording) {
-        json_set_time(object, "from", MIN(recording->from, recording->until));
-        json_set_time(object, "until", recording->until);
-}
-
 static void write_json_event(Writer *writer, const RecordedEvent *event, GString *text) {
         json_object *object = json_object_new_object();
 
@@ -99,7 +94,8 @@ static void write_json_event(Writer *writer, const RecordedEvent *event, GString
 }
 
 BodyStream recording_json(const Recording *recording, const Selection *selection, json_object *head) {
-        json_set_recorded_range(head, recording);
+        json_set_time(head, "from", MIN(recording->from, recording->until));
+        json_set_time(head, "until", recording->until);
         return writer_stream(
                 (Writer){ recording, selection, write_json_event, json_list_begin(head, "events") });
 }
@@ -152,12 +148,9 @@ static void write_trace_event(Writer *writer, const RecordedEvent *event, GStrin
         writer_append(writer, text, object);
 }
 
+/* Nothing may come before the events: some releases of Perfetto know the format by its first bytes. */
 BodyStream recording_trace(const Recording *recording, const Selection *selection) {
-        json_object *head = json_object_new_object();
-
-        json_set_string(head, "displayTimeUnit", "ns");
-        json_set_recorded_range(json_set(head, "otherData", json_object_new_object()), recording);
         return writer_stream((Writer){ recording, selection, write_trace_event,
-                                       json_list_begin(head, "traceEvents"),
+                                       g_string_new("{\"traceEvents\":["),
                                        .named = g_hash_table_new(NULL, NULL) });
 }

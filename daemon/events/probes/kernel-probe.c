@@ -6,53 +6,40 @@
 #include "daemon/events/probes/place.h"
 #include "daemon/events/probes/tracefs.h"
 
-/* What /proc/kallsyms says of a pattern, which tells why the kernel refused it. */
-typedef struct Census {
-        unsigned n_matches;
-        char *near;
-} Census;
-
-static void census_clear(Census *census) {
-        g_free(census->near);
-}
-
-static Census census_take(const char *pattern) {
-        g_autoptr(FILE) file = fopen("/proc/kallsyms", "re");
+/* Returns how many of the kernel's functions match. Fails, with near names, if none does. */
+static int count_functions(const char *pattern, Error *error) {
         g_autoptr(GString) letters = g_string_new(pattern);
         g_autofree char *line = NULL;
         size_t allocated = 0;
-        Census census = {};
+        int n = 0;
+
+        g_autoptr(FILE) file = fopen("/proc/kallsyms", "re");
+        if (!file)
+                return error_set(error, errno, "cannot read /proc/kallsyms: %m");
 
         g_string_replace(letters, "*", "", 0);
         NearNames near = { letters->str };
 
-        while (file && getline(&line, &allocated, file) > 0) {
-                char type, name[512];
+        /* ffffffffc0123000 t ext4_iget	[ext4] */
+        while (getline(&line, &allocated, file) > 0) {
+                char *type = strchrnul(line, ' '), *name = type + 3;
 
-                if (sscanf(line, "%*s %c %511s", &type, name) != 2 || !strchr("tTwW", type) ||
-                    g_str_has_prefix(name, "__pfx_"))
+                if (strnlen(type, 4) < 4 || !strchr("tTwW", type[1]) || g_str_has_prefix(name, "__pfx_"))
                         continue;
-                census.n_matches += fnmatch(pattern, name, 0) == 0;
-                near_names_offer(&near, name);
+                name[strcspn(name, "\t\n")] = '\0';
+                n += fnmatch(pattern, name, 0) == 0;
+                if (n == 0)
+                        near_names_offer(&near, name);
         }
-        census.near = near_names_finish(&near);
-        return census;
+
+        g_autofree char *names = near_names_finish(&near);
+        return n     ?:
+                       error_set(error, ENOENT, "the kernel has no function %s%s%s", pattern,
+                                 *names ? NEAR_NAMES_INTRO : "", names);
 }
 
-/* Leaves the error as it is where the name is not the cause. */
-static int explain_function(int r, const ProbeSpec *spec, Error *error) {
-        if (r != -ENOENT && r != -EINVAL && r != -EADDRNOTAVAIL)
-                return r;
-
-        _cleanup_(census_clear) Census census = census_take(spec->symbol);
-        if (census.n_matches == 0)
-                return error_set(error, ENOENT, "the kernel has no function %s%s%s", spec->symbol,
-                                 *census.near ? NEAR_NAMES_INTRO : "", census.near);
-        if (r == -EADDRNOTAVAIL)
-                return error_set(error, r,
-                                 "the kernel has %u functions named %s; function:%s takes them all",
-                                 census.n_matches, spec->symbol, spec->symbol);
-        return error_set(error, r, "the kernel does not allow %s to be probed; try one of its callers",
+static int explain_protected(const ProbeSpec *spec, Error *error) {
+        return error_set(error, EINVAL, "the kernel does not allow %s to be probed; try one of its callers",
                          spec->symbol);
 }
 
@@ -64,7 +51,18 @@ int place_kprobe(Placing *placing, Tap **ret, Error *error) {
                 return r;
 
         placing->tap.attr.kprobe_func = (uintptr_t) spec->symbol;
-        return explain_function(tap_open(&placing->tap, ret, error), spec, error);
+        r = tap_open(&placing->tap, ret, error);
+        if (r != -ENOENT && r != -EINVAL && r != -EADDRNOTAVAIL)
+                return r;
+
+        int n = count_functions(spec->symbol, error);
+        if (n < 0)
+                return n;
+        if (r == -EADDRNOTAVAIL)
+                return error_set(error, r,
+                                 "the kernel has %d functions named %s; function:%s takes them all", n,
+                                 spec->symbol, spec->symbol);
+        return explain_protected(spec, error);
 }
 
 static int select_tracepoint(TapSpec *tap, const char *group, const char *name, Error *error) {
@@ -102,6 +100,11 @@ int place_function_probe(Placing *placing, Tap **ret, Error *error) {
         if (r < 0)
                 return r;
 
+        /* First, because the kernel patches all its functions for each event until it has the filter. */
+        r = count_functions(placing->spec->symbol, error);
+        if (r < 0)
+                return r;
+
         tap.filter = filter;
         tap.kernel_only = true;
         r = tap_open(&tap, ret, error);
@@ -110,5 +113,5 @@ int place_function_probe(Placing *placing, Tap **ret, Error *error) {
                         error, r,
                         "the kernel refuses its function tracer: %m. It needs CAP_PERFMON, and is off "
                         "under lockdown or where kernel.ftrace_enabled is 0");
-        return explain_function(r, placing->spec, error);
+        return r == -EINVAL ? explain_protected(placing->spec, error) : r;
 }

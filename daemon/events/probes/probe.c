@@ -23,6 +23,7 @@ typedef struct PlaceJob {
         Worker *worker;
         Circumstances circumstances;
         bool unless_unchanged; /* The site is the one of last time, and if it still is, nothing is done. */
+        char *last_reason;
 
         bool changed, finished;
         int result;
@@ -50,6 +51,7 @@ struct Probe {
 
         Tap *tap;
         Sampling *sampling;
+        Track *track; /* of one that is recorded, for all its life */
         bool holds_off_cpu;
         uint64_t earlier_count; /* of the taps that it had before */
 };
@@ -91,7 +93,8 @@ static void place_run(Job *base) {
 
         job->result = site_find(spec, &job->hierarchy, &site, &job->error);
         job->changed = !job->unless_unchanged ||
-                       memcmp(&site.identity, &circumstances->site, sizeof(SiteIdentity)) != 0;
+                       memcmp(&site.identity, &circumstances->site, sizeof(SiteIdentity)) != 0 ||
+                       (job->result < 0 && g_strcmp0(job->error.message, job->last_reason) != 0);
         circumstances->site = site.identity;
         if (job->result < 0 || !job->changed || is_off_cpu_time(spec))
                 return;
@@ -112,6 +115,7 @@ static void place_job_free(PlaceJob *job) {
         close_later(job->host, job->tap);
         probe_spec_unref(job->spec);
         worker_unref(job->worker);
+        g_free(job->last_reason);
         g_free(job);
 }
 
@@ -147,6 +151,7 @@ void probe_check(Probe *probe, nsec_t now) {
                 .worker = worker_ref(host->worker),
                 .circumstances = circumstances,
                 .unless_unchanged = !is_due,
+                .last_reason = g_strdup(probe->reason),
         };
         offload_submit(host->events->offload, &probe->job->job);
 }
@@ -162,7 +167,8 @@ static uint64_t probe_count(const Probe *probe) {
 
 static void probe_stop(Probe *probe) {
         g_clear_pointer(&probe->sampling, sampling_free);
-        recorder_remove_track(probe->host->recorder, probe->tap);
+        if (probe->track)
+                track_stop(probe->track);
         probe->earlier_count = probe_count(probe);
         close_later(probe->host, g_steal_pointer(&probe->tap));
         if (probe->holds_off_cpu)
@@ -188,9 +194,8 @@ static int probe_start(Probe *probe, Tap *tap, Error *error) {
                 return probe_hold_off_cpu(probe, error);
 
         probe->tap = tap;
-        int r = spec->use == PROBE_RECORDED ?
-                        recorder_add_track(host->recorder, spec->name, tap, error) :
-                        sampling_new(host->events, spec->name, tap, &probe->sampling, error);
+        int r = probe->track ? track_start(probe->track, host->events->streams, tap, error) :
+                               sampling_new(host->events, spec->name, tap, &probe->sampling, error);
         if (r < 0)
                 probe_stop(probe);
         return r;
@@ -222,6 +227,8 @@ Probe *probe_new(ProbeHost *host, ProbeSpec *spec, nsec_t now) {
                           .lane = LANE(LANE_PROBES,
                                        g_str_hash(spec->place ?: "") ^ g_str_hash(spec->cgroup ?: "")),
                           .expires = spec->lifetime > 0 ? now + spec->lifetime : 0 };
+        if (spec->use == PROBE_RECORDED)
+                probe->track = recorder_add_track(host->recorder, spec->name);
         probe_check(probe, now);
         return probe;
 }
@@ -232,6 +239,8 @@ void probe_free(Probe *probe) {
         else if (probe->job)
                 probe->job->probe = NULL;
 
+        if (probe->track)
+                recorder_remove_track(probe->host->recorder, g_steal_pointer(&probe->track));
         probe_stop(probe);
         probe_spec_unref(probe->spec);
         g_free(probe->reason);

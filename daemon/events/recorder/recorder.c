@@ -2,12 +2,7 @@
 
 #include "daemon/events/mailbox.h"
 #include "daemon/events/recorder/recorder.h"
-#include "daemon/events/recorder/rewind.h"
 #include "daemon/status/status.h"
-
-#define TRACK_SIZE_MAX (256 * MIB) /* over all CPUs */
-#define RING_RECORDS_MIN 8
-#define RECORD_HEAD_SIZE (2 * KIB)
 
 /* A reading goes in steps, so that it neither holds up the rings nor takes the room where samples wait. */
 #define STEP_EVENTS_MAX 2048
@@ -21,17 +16,11 @@
 STATUS_GAUGE(recorder, tracks, "Events and probes that the flight recorder keeps");
 STATUS_COUNTER(recorder, events_read, "Events that were read from the flight recorder");
 
-typedef struct Track {
-        const char *name;
-        const Tap *tap;
-        Stream *stream;
-} Track;
-
 struct Recorder {
         const EventsHost *host;
         Mailbox *mailbox; /* of Recording */
         sd_event_source *timer;
-        GArray *tracks;
+        GPtrArray *tracks;
         nsec_t realtime_offset;
 
         /* The one reading that is under way. */
@@ -40,41 +29,23 @@ struct Recorder {
         nsec_t deadline;
 };
 
-TrackSizes track_sizes(const Config *config) {
-        size_t stack = config->recorder_stack_size & ~(sizeof(uint64_t) - 1);
-        size_t ring = MAX(MIN(config->recorder_size, TRACK_SIZE_MAX / cpu_count_online()),
-                          RING_RECORDS_MIN * (RECORD_HEAD_SIZE + stack));
+Track *recorder_add_track(Recorder *recorder, const char *name) {
+        Track *track = track_new(name);
 
-        return (TrackSizes){ UINT64_C(1) << g_bit_storage(ring - 1), stack };
-}
-
-int recorder_add_track(Recorder *recorder, const char *name, const Tap *tap, Error *error) {
-        Track track = { name, tap };
-
-        int r = stream_open(recorder->host->streams,
-                            &(StreamSpec){ name, tap->attr, tap->ring_size, tap->fds }, &track.stream,
-                            error);
-        if (r < 0)
-                return r;
-
-        g_array_append_val(recorder->tracks, track);
+        g_ptr_array_add(recorder->tracks, track);
         status_set(&recorder_tracks, recorder->tracks->len);
-        return 0;
+        return track;
 }
 
-void recorder_remove_track(Recorder *recorder, const Tap *tap) {
-        for (unsigned i = recorder->tracks->len; i-- > 0;)
-                if (g_array_index(recorder->tracks, Track, i).tap == tap) {
-                        stream_free(g_array_index(recorder->tracks, Track, i).stream);
-                        g_array_remove_index(recorder->tracks, i);
-                }
+void recorder_remove_track(Recorder *recorder, Track *track) {
+        g_ptr_array_remove(recorder->tracks, track);
         status_set(&recorder_tracks, recorder->tracks->len);
 }
 
 static int explain_missing_track(const Recorder *recorder, const char *name, Error *error) {
         g_autoptr(GString) names = g_string_new(NULL);
 
-        FOREACH_ARRAY (track, (const Track *) recorder->tracks->data, recorder->tracks->len)
+        FOREACH_POINTER (const Track, track, recorder->tracks)
                 g_string_append_printf(names, " %s", track->name);
         return error_set(error, EINVAL, "the recorder does not keep \"%s\"; it keeps%s", name,
                          names->len > 0 ? names->str : " nothing");
@@ -83,7 +54,6 @@ static int explain_missing_track(const Recorder *recorder, const char *name, Err
 static void reading_begin(Recorder *recorder) {
         Recording *recording = recorder->recording;
         nsec_t offset = clock_from_monotonic(CLOCK_REALTIME, 0), now = clock_now(CLOCK_MONOTONIC);
-        unsigned n_cpus = cpu_count_possible();
         bool found = !recording->event;
 
         if (llabs(offset - recorder->realtime_offset) >= CLOCK_STEP_MIN)
@@ -95,18 +65,11 @@ static void reading_begin(Recorder *recorder) {
         recorder->rewind = rewind_new(recording->from - offset, recording->until - offset);
         recorder->deadline = now + READING_TIME_MAX;
 
-        FOREACH_ARRAY (track, (Track *) recorder->tracks->data, recorder->tracks->len) {
-                if (recording->event && !g_str_equal(recording->event, track->name))
-                        continue;
-
-                found = true;
-                for (unsigned cpu = 0; cpu < n_cpus; cpu++) {
-                        StreamCopy *copy = stream_copy(track->stream, cpu);
-
-                        if (copy)
-                                rewind_add(recorder->rewind, track->name, copy);
+        FOREACH_POINTER (const Track, track, recorder->tracks)
+                if (!recording->event || g_str_equal(recording->event, track->name)) {
+                        track_rewind(track, recorder->rewind);
+                        found = true;
                 }
-        }
         if (!found)
                 recording->result = explain_missing_track(recorder, recording->event, &recording->error);
 }
@@ -189,7 +152,8 @@ int recorder_read(Recorder *recorder, Recording *recording, Error *error) {
 int recorder_new(const EventsHost *host, Recorder **ret) {
         g_autoptr(Recorder) recorder = g_new(Recorder, 1);
 
-        *recorder = (Recorder){ host, .tracks = g_array_new(false, false, sizeof(Track)) };
+        *recorder =
+                (Recorder){ host, .tracks = g_ptr_array_new_with_free_func((GDestroyNotify) track_free) };
 
         int r = mailbox_new(host->loop, on_mail, recorder, (GDestroyNotify) recording_unref,
                             &recorder->mailbox);
@@ -208,6 +172,6 @@ void recorder_free(Recorder *recorder) {
         g_clear_pointer(&recorder->mailbox, mailbox_free);
         g_clear_pointer(&recorder->rewind, rewind_free);
         g_clear_pointer(&recorder->recording, recording_unref);
-        g_array_unref(recorder->tracks);
+        g_ptr_array_unref(recorder->tracks);
         g_free(recorder);
 }
