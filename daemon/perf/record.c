@@ -3,6 +3,9 @@
 
 #include "daemon/perf/record.h"
 
+#define TRACE_HEADER_SIZE 8
+#define TRACER_CALL_SIZE_MAX 12
+
 /* Once a read has gone past the end, all further reads give zeroes. */
 typedef struct Cursor {
         const uint8_t *next, *end;
@@ -56,6 +59,27 @@ static void take_call_chain(Cursor *cursor, SampleRecord *sample) {
         }
 }
 
+/* Only function probes ask for raw data, which has the place in the function that called the tracer. Their
+ * chains begin inside the tracer, and are cut back to that call. */
+static void take_traced_function(Cursor *cursor, SampleRecord *sample) {
+        uint32_t size = TAKE(cursor, uint32_t);
+        const uint8_t *raw = take(cursor, size, 1);
+        CallChain *chain = &sample->kernel;
+        uint64_t place;
+
+        /* The kernel pads it so that the next field is aligned. */
+        cursor->overrun |= (size + sizeof(uint32_t)) % sizeof(uint64_t) != 0;
+        if (!raw || size < TRACE_HEADER_SIZE + sizeof(place))
+                return;
+
+        memcpy(&place, raw + TRACE_HEADER_SIZE, sizeof(place));
+        for (size_t i = 0; i < chain->length; i++)
+                if (chain->addresses[i] - place <= TRACER_CALL_SIZE_MAX) {
+                        *chain = (CallChain){ chain->addresses + i, chain->length - i };
+                        return;
+                }
+}
+
 static void take_registers(Cursor *cursor, SampleRecord *sample) {
         uint64_t abi = TAKE(cursor, uint64_t);
         if (abi == PERF_SAMPLE_REGS_ABI_NONE)
@@ -97,12 +121,8 @@ static void take_sample(Cursor *cursor, uint64_t type, uint16_t misc, Record *re
         }
         if (type & PERF_SAMPLE_CALLCHAIN)
                 take_call_chain(cursor, sample);
-        if (type & PERF_SAMPLE_RAW) {
-                sample->raw_size = TAKE(cursor, uint32_t);
-                sample->raw = take(cursor, sample->raw_size, 1);
-                /* The kernel pads it so that the next field is aligned. */
-                cursor->overrun |= (sample->raw_size + sizeof(uint32_t)) % sizeof(uint64_t) != 0;
-        }
+        if (type & PERF_SAMPLE_RAW)
+                take_traced_function(cursor, sample);
         if (type & PERF_SAMPLE_REGS_USER)
                 take_registers(cursor, sample);
         if (type & PERF_SAMPLE_STACK_USER)

@@ -53,8 +53,6 @@ typedef struct SampleRecord {
         uint64_t cgroup_id; /* in the hierarchy of the perf_event controller; 0 unless asked for */
         bool in_kernel;
         CallChain kernel, user;
-        const uint8_t *raw;
-        size_t raw_size;
         Registers registers;
         StackView stack;
         TaskHints hints;

@@ -222,7 +222,6 @@ static bool park(Pipeline *pipeline, const Draft *draft) {
         next = copy_into(next, (const void **) &own->user.addresses, own->user.length * sizeof(uint64_t));
         next = copy_into(next, (const void **) &own->capture.bytes, own->capture.size);
         copy_into(next, (const void **) &own->stack.bytes, own->stack.size);
-        own->raw = NULL;
 
         g_queue_push_tail_link(&pipeline->parked, &parked->link);
         pipeline->parked_size += size;

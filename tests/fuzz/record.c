@@ -6,7 +6,6 @@
 static void touch_sample(const SampleRecord *sample) {
         touch(sample->kernel.addresses, sample->kernel.length * sizeof(uint64_t));
         touch(sample->user.addresses, sample->user.length * sizeof(uint64_t));
-        touch(sample->raw, sample->raw_size);
         touch(sample->stack.bytes, sample->stack.size);
 }
 

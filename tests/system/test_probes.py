@@ -56,33 +56,33 @@ def is_patched(process, program):
 
 def test_mixed_kinds_have_exact_counts_and_stacks(perfd, program, container):
     box = container(namespaces=[])
-    calls = held(box.spawn, program, "calls", 100, 2000)
+    # Too few to be thinned, or to fill a ring.
+    calls = held(box.spawn, program, "calls", 12, 2000)
     add_probes(
         perfd,
         f"ppid={GETPPID}",
-        f"returns=uretprobe:{program}:seldom",
+        f"returns=uretprobe:{program}:target",
         "pgid=tracepoint:syscalls:sys_enter_getpgid",
         f"calls=uprobe:{program}:target",
         cgroup=box.cgroup,
     )
     before = probe_counts(perfd)
     release(calls)
-    assert probe_counts(perfd) == {**before, "calls": 400, "returns": 100}
+    assert probe_counts(perfd) == {**before, "calls": 48, "returns": 48}
 
-    stacks = perfd.wait_for_stacks(400, event="calls", pid=calls.pid)
-    assert count(stacks) == 400
-    assert count(stacks, "main", "often", "target") == pytest.approx(300, abs=60)
-    assert not any(stack.truncated for stack in stacks if stack.has("often"))
-    returns = perfd.wait_for_stacks(100, event="returns", pid=calls.pid)
-    assert {stack.frames[-1] for stack in returns} == {"main"}
+    stacks = perfd.wait_for_stacks(48, event="calls", pid=calls.pid)
+    assert [count(stacks, "main", caller, "target") for caller in ("often", "seldom")] == [36, 12]
+    assert not any(stack.truncated for stack in stacks)
+    returns = perfd.wait_for_stacks(48, event="returns", pid=calls.pid)
+    assert {stack.frames[-2:] for stack in returns} == {("main", "often"), ("main", "seldom")}
 
     perfd.get("/probes/returns", method="DELETE")
-    syscalls = held(box.spawn, program, "syscalls", 50, 2000)
+    syscalls = held(box.spawn, program, "syscalls", 10, 2000)
     before = probe_counts(perfd)
     release(syscalls)
-    assert probe_counts(perfd) == {"calls": 400, "ppid": before["ppid"] + 200, "pgid": before["pgid"] + 50}
-    perfd.wait_for_stacks(200, "call_kernel", "getppid", event="ppid", pid=syscalls.pid)
-    wait_for(lambda: 'perfd_probe_hits_total{probe="calls"} 400\n' in perfd.get("/metrics").text)
+    assert probe_counts(perfd) == {"calls": 48, "ppid": before["ppid"] + 40, "pgid": before["pgid"] + 10}
+    perfd.wait_for_stacks(40, "call_kernel", "getppid", event="ppid", pid=syscalls.pid)
+    wait_for(lambda: 'perfd_probe_hits_total{probe="calls"} 48\n' in perfd.get("/metrics").text)
 
 
 def test_only_the_cgroups_hits_count(perfd, program, container, spawn):
@@ -97,16 +97,16 @@ def test_only_the_cgroups_hits_count(perfd, program, container, spawn):
 
 def test_container_file_is_probed_and_let_go(perfd, container, workload):
     box = container("db.service", files={"/app/db": workload("events/exercise")})
-    first = held(box.spawn, "/app/db", "calls", 25, 2000)
+    first = held(box.spawn, "/app/db", "calls", 10, 2000)
     assert "give its cgroup" in refusal(perfd, "uprobe:/app/db:target")
     add_probes(perfd, "db=uprobe:/app/db:target", cgroup=box.cgroup)
     release(first)
-    assert probe_counts(perfd) == {"db": 100}
+    assert probe_counts(perfd) == {"db": 40}
 
-    perfd.wait_for_stacks(100, "target", event="db", unit="db.service")
+    perfd.wait_for_stacks(40, "target", event="db", unit="db.service")
     (group,) = perfd.samples(event="db", by="pid")["groups"]
     pid = box.main_pid(first, "db")
-    assert (group["value"], group["labels"]["pid"], group["labels"]["nspid"]) == (100, str(pid), "1")
+    assert (group["value"], group["labels"]["pid"], group["labels"]["nspid"]) == (40, str(pid), "1")
     assert group["ids"]["pidns"]["inode"] == os.stat(f"/proc/{pid}/ns/pid").st_ino
 
     def open_events():
@@ -116,12 +116,12 @@ def test_container_file_is_probed_and_let_go(perfd, container, workload):
     placed = open_events()
     box.stop()
     assert "no process runs" in wait_for_state(perfd, "db", "waiting")["reason"]
-    wait_for(lambda: open_events() <= placed - os.cpu_count(), "the probe to be closed")
+    wait_for(lambda: open_events() <= placed - 2 * os.cpu_count(), "the probe to be closed")
 
     second = held(box.spawn, "/app/db", "calls", 5)
     wait_for_state(perfd, "db", "active")
     release(second)
-    assert probe_counts(perfd) == {"db": 120}
+    assert probe_counts(perfd) == {"db": 60}
 
 
 def test_hot_probe_is_thinned_and_costs_the_profile_nothing(perfd, program, spawn):
@@ -134,7 +134,8 @@ def test_hot_probe_is_thinned_and_costs_the_profile_nothing(perfd, program, spaw
 
     def accounted():
         reply = perfd.samples(event="hot")
-        assert reply["value"] + reply["lost"] == 1_000_000
+        # The kernel may throttle the samples for one tick, and never the count.
+        assert 950_000 < reply["value"] + reply["lost"] <= 1_000_000
         return reply
 
     reply = wait_for(accounted)

@@ -104,6 +104,7 @@ static void place_run(Job *base) {
         Placing placing = { spec, &site, job->worker,
                             .tap = { .name = spec->text,
                                      .cgroup_folder = folder,
+                                     .counts_apart = spec->use == PROBE_STORED,
                                      .backward_ring_size = circumstances->track_sizes.ring,
                                      .backward_copy_size = circumstances->track_sizes.stack } };
         job->result = place_probe(&placing, &job->tap, &job->error);
@@ -157,12 +158,8 @@ void probe_check(Probe *probe, nsec_t now) {
 }
 
 static uint64_t probe_count(const Probe *probe) {
-        uint64_t count = probe->earlier_count, reading[2];
-
-        FOREACH_ARRAY (fd, probe->tap ? probe->tap->fds : NULL, probe->tap->n_cpus)
-                if (*fd >= 0 && read(*fd, reading, sizeof(reading)) == sizeof(reading))
-                        count += reading[0];
-        return count + (probe->holds_off_cpu ? off_cpu_count(probe->host->off_cpu) : 0);
+        return probe->earlier_count + (probe->tap ? tap_count(probe->tap) : 0) +
+               (probe->holds_off_cpu ? off_cpu_count(probe->host->off_cpu) : 0);
 }
 
 static void probe_stop(Probe *probe) {
@@ -194,6 +191,7 @@ static int probe_start(Probe *probe, Tap *tap, Error *error) {
                 return probe_hold_off_cpu(probe, error);
 
         probe->tap = tap;
+        tap_start_counter(tap);
         int r = probe->track ? track_start(probe->track, host->events->streams, tap, error) :
                                sampling_new(host->events, spec->name, tap, &probe->sampling, error);
         if (r < 0)

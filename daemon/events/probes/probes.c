@@ -3,7 +3,7 @@
 #include "daemon/events/probes/probes.h"
 #include "daemon/status/status.h"
 
-#define PLACING_TIMEOUT_SECONDS 45
+#define PLACING_TIMEOUT_SECONDS 85
 #define WORKER_TIMEOUT (20 * NSEC_PER_SEC)
 /* The store keeps each name for as long as perfd runs. */
 #define NAMES_MAX 4096

@@ -39,16 +39,8 @@ struct Sampling {
         Stream *stream;
         unsigned event, rate, cpu_generation;
         nsec_t covered_until;
-        _Atomic uint64_t count;
         CpuSampling cpus[];
 };
-
-static void see_count(Sampling *sampling, CpuSampling *cpu, uint64_t count) {
-        if (count > cpu->count) {
-                sampling->count += count - cpu->count;
-                cpu->count = count;
-        }
-}
 
 /* The hits after a drain's last sample go to that sample. The next one may come long after, from a task that
  * had no part in them. */
@@ -58,10 +50,10 @@ static void on_pass(void *userdata, const StreamPass *pass) {
         uint64_t reading[2];
 
         host_cover(sampling->host, sampling->event, &sampling->covered_until, pass->until);
-        see_count(sampling, cpu, pass->last_count);
+        cpu->count = MAX(cpu->count, pass->last_count);
         if (!pass->has_later && (cpu->period > 1 || pass->was_full) &&
             read(sampling->tap->fds[pass->cpu], reading, sizeof(reading)) == sizeof(reading))
-                see_count(sampling, cpu, reading[0]);
+                cpu->count = MAX(cpu->count, reading[0]);
 
         cpu->n_samples = cpu->n_left = pass->n_samples;
         cpu->was_full = pass->was_full;
@@ -170,10 +162,6 @@ void sampling_free(Sampling *sampling) {
                         ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
         g_clear_pointer(&sampling->stream, stream_free);
         g_free(sampling);
-}
-
-uint64_t sampling_count(const Sampling *sampling) {
-        return sampling->count;
 }
 
 bool sampling_is_stale(const Sampling *sampling) {

@@ -1,4 +1,4 @@
-/* Stores stack samples of a tap, at a bounded rate, and keeps its exact count.
+/* Stores stack samples of a tap, at a bounded rate.
  *
  * Each CPU samples every Nth hit, and N follows the rate of hits. A sample carries the kernel's count, and
  * weighs the hits since the sample before it. So the weights add up to the count however N changes, and
@@ -17,9 +17,6 @@ int sampling_new(const EventsHost *host, const char *event, const Tap *tap, Samp
 /* Disables the tap. What has not been drained is dropped. */
 void sampling_free(Sampling *sampling);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sampling, sampling_free)
-
-/* Every hit up to the last drain. Any thread may ask. */
-uint64_t sampling_count(const Sampling *sampling);
 
 /* A CPU has come online, so the owner should start again with a new tap. */
 bool sampling_is_stale(const Sampling *sampling);

@@ -24,7 +24,9 @@ static void complete_attr(Tap *tap, const TapSpec *spec) {
         struct perf_event_attr *attr = &tap->attr;
 
         /* Not PERF_SAMPLE_PERIOD, with which a software event samples every hit whatever its period. */
-        attr->sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_CGROUP;
+        attr->sample_type =
+                PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_CGROUP;
+        attr->sample_regs_user = ARCH_PERF_REGISTERS;
         attr->sample_period = spec->is_probe ? 1 : event_shortest_period(attr);
         /* An event that shared its counter would miss hits. */
         attr->pinned = !spec->is_probe && event_is_hardware(attr);
@@ -34,12 +36,12 @@ static void complete_attr(Tap *tap, const TapSpec *spec) {
                 attr->freq = true;
                 attr->sample_freq = RECORDED_HARDWARE_RATE;
         }
-        if (!spec->kernel_only) {
-                attr->sample_regs_user = ARCH_PERF_REGISTERS;
+        if (spec->kernel_only)
+                attr->sample_type |= PERF_SAMPLE_RAW;
+        else
                 attr->sample_stack_user = attr->write_backward ? spec->backward_copy_size : COPY_SIZE;
-                attr->sample_type |=
-                        PERF_SAMPLE_REGS_USER | (attr->sample_stack_user > 0 ? PERF_SAMPLE_STACK_USER : 0);
-        }
+        if (attr->sample_stack_user > 0)
+                attr->sample_type |= PERF_SAMPLE_STACK_USER;
 
         tap->ring_size = spec->backward_ring_size  ?:
                                  spec->kernel_only ? KERNEL_ONLY_RING :
@@ -47,20 +49,15 @@ static void complete_attr(Tap *tap, const TapSpec *spec) {
         stream_complete_attr(attr, tap->ring_size);
 }
 
-int tap_open(const TapSpec *spec, Tap **ret, Error *error) {
-        _cleanup_close_ int cgroup_fd = -EBADF;
-        unsigned n_cpus = cpu_count_possible();
-        g_autoptr(Tap) tap = g_malloc0(sizeof(Tap) + n_cpus * sizeof(int));
-
-        if (spec->cgroup_folder) {
-                cgroup_fd = open(spec->cgroup_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-                if (cgroup_fd < 0)
-                        return error_set(error, errno, "Cannot open the cgroup %s: %m", spec->cgroup_folder);
-        }
+static Tap *tap_new(const TapSpec *spec) {
+        Tap *tap = g_malloc0(sizeof(Tap) + cpu_count_possible() * sizeof(int));
 
         tap->attr = spec->attr;
-        complete_attr(tap, spec);
-        for (unsigned cpu = 0; cpu < n_cpus; cpu++) {
+        return tap;
+}
+
+static int open_on_cpus(Tap *tap, const TapSpec *spec, int cgroup_fd, Error *error) {
+        for (unsigned cpu = 0, n_cpus = cpu_count_possible(); cpu < n_cpus; cpu++) {
                 int fd = tap->fds[tap->n_cpus++] = event_open(&tap->attr, cpu, cgroup_fd, -EBADF);
 
                 if (fd == -ENODEV)
@@ -76,12 +73,51 @@ int tap_open(const TapSpec *spec, Tap **ret, Error *error) {
                         return error_set(error, errno, "The kernel refuses the filter %s of %s: %m",
                                          spec->filter, spec->name);
         }
+        return 0;
+}
+
+int tap_open(const TapSpec *spec, Tap **ret, Error *error) {
+        _cleanup_close_ int cgroup_fd = -EBADF;
+        g_autoptr(Tap) tap = tap_new(spec);
+
+        if (spec->cgroup_folder) {
+                cgroup_fd = open(spec->cgroup_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+                if (cgroup_fd < 0)
+                        return error_set(error, errno, "Cannot open the cgroup %s: %m", spec->cgroup_folder);
+        }
+
+        complete_attr(tap, spec);
+        int r = open_on_cpus(tap, spec, cgroup_fd, error);
+        if (r >= 0 && spec->counts_apart && !tap->attr.pinned) {
+                tap->counter = tap_new(spec);
+                tap->counter->attr.disabled = true;
+                r = open_on_cpus(tap->counter, spec, cgroup_fd, error);
+        }
+        if (r < 0)
+                return r;
 
         *ret = g_steal_pointer(&tap);
         return 0;
 }
 
+void tap_start_counter(const Tap *tap) {
+        for (unsigned cpu = 0; tap->counter && cpu < tap->n_cpus; cpu++)
+                if (tap->counter->fds[cpu] >= 0)
+                        ioctl(tap->counter->fds[cpu], PERF_EVENT_IOC_ENABLE, 0);
+}
+
+uint64_t tap_count(const Tap *tap) {
+        const Tap *counted = tap->counter ?: tap;
+        uint64_t count = 0, reading[2];
+
+        FOREACH_ARRAY (fd, counted->fds, counted->n_cpus)
+                if (*fd >= 0 && read(*fd, reading, sizeof(reading)) > 0)
+                        count += reading[0];
+        return count;
+}
+
 void tap_free(Tap *tap) {
+        g_clear_pointer(&tap->counter, tap_free);
         FOREACH_ARRAY (fd, tap->fds, tap->n_cpus)
                 fd_close(*fd);
         g_free(tap);
