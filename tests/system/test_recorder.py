@@ -117,6 +117,21 @@ def test_cpus_are_merged_and_reads_repeat(perfd, program, spawn):
     assert probe_counts(perfd) == {"numbers": 6000}
 
 
+def test_following_neither_repeats_nor_skips(perfd, program, spawn):
+    spawn(program, "numbers", "200", "1000", stdin=PIPE, stdout=PIPE)  # They fit in one ring.
+    numbers, since = [], "-1m"
+
+    def follow():
+        nonlocal since
+        reply = perfd.json("/recorder", from_=since, limit=1000)
+        numbers.extend(map(number_of, reply["events"]))
+        since = reply["until"]
+        return 199 in numbers
+
+    wait_for(follow, interval=0.001)
+    assert numbers == list(range(200))
+
+
 def test_daemon_reads_nothing_until_asked(perfd, program, spawn):
     def work():
         status = perfd.status()

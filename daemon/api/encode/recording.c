@@ -94,7 +94,7 @@ static void write_json_event(Writer *writer, const RecordedEvent *event, GString
 }
 
 BodyStream recording_json(const Recording *recording, const Selection *selection, json_object *head) {
-        json_set_time(head, "from", MIN(recording->from, recording->until));
+        json_set_time(head, "from", MIN(recording->from + NSEC_PER_USEC - 1, recording->until));
         json_set_time(head, "until", recording->until);
         return writer_stream(
                 (Writer){ recording, selection, write_json_event, json_list_begin(head, "events") });

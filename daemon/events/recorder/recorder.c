@@ -62,6 +62,8 @@ static void reading_begin(Recorder *recorder) {
 
         /* The rings are copied one after another, so only what came before the first copy is in them all. */
         recording->until = MIN(recording->until, now + offset);
+        /* As a reply will say it, so that a reading which starts there neither repeats nor skips. */
+        recording->until -= recording->until % NSEC_PER_USEC;
         recorder->rewind = rewind_new(recording->from - offset, recording->until - offset);
         recorder->deadline = now + READING_TIME_MAX;
 
