@@ -4,6 +4,7 @@
 #include "arch-registers.h"
 #include "daemon/perf/copier-abi.h"
 
+#define SLEEP_RING_SIZE (2 << 20)
 #define SLEEP_CGROUPS_MAX 1024
 #define SLEEP_KERNEL_FRAMES_MAX 64
 

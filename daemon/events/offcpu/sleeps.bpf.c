@@ -82,6 +82,7 @@ struct {
 /* A ring each, since a sweep can wait for a page in the middle of a record. */
 struct {
         __uint(type, BPF_MAP_TYPE_RINGBUF);
+        __uint(max_entries, SLEEP_RING_SIZE);
 } ended SEC(".maps"), ongoing SEC(".maps");
 
 struct {
@@ -142,41 +143,59 @@ static __always_inline void describe(SleepSample *draft, struct task_struct *tas
         draft->is_32_bit = arch_save_registers(draft->registers, (struct pt_regs *) bpf_task_pt_regs(task));
 }
 
-/* room is a constant at each call, as the verifier demands of a reservation. */
-static __always_inline SleepSample *copy_into(void *ring,
-                                              struct task_struct *task,
-                                              __u64 sp,
-                                              __u64 n_blocks,
-                                              const __u64 room,
-                                              const Reach reach) {
-        SleepSample *sample = bpf_ringbuf_reserve(ring, sizeof(SleepSample) + room * COPY_BLOCK_SIZE, 0);
+/* A sweep's claim to the time from since to now. Whoever swaps `since` out owns it, so none is counted
+ * twice. */
+typedef struct Claim {
+        Sleep *sleep;
+        __u64 since, now;
+} Claim;
 
-        if (sample)
-                stack_read(sample->bytes, sp, n_blocks, room, task, reach);
-        return sample;
+static __always_inline int claim_take(const Claim *claim, __u64 new_since) {
+        return __sync_val_compare_and_swap(&claim->sleep->since, claim->since, new_since) == claim->since;
 }
 
-/* Returns a record to submit or discard, or NULL if the ring is full. */
-static __always_inline SleepSample *
-copy_stack(void *ring, SleepSample *draft, struct task_struct *task, const Reach reach) {
+/* room is a constant at each call, as the verifier demands of a reservation. Returns 0 if the ring is full.
+ */
+static __always_inline int submit(SleepSample *draft,
+                                  struct task_struct *task,
+                                  __u64 sp,
+                                  __u64 n_blocks,
+                                  const __u64 room,
+                                  const Claim *claim,
+                                  const Reach reach) {
+        void *ring = reach == IN_TASK ? (void *) &ended : &ongoing;
+        SleepSample *sample = bpf_ringbuf_reserve(ring, sizeof(SleepSample) + room * COPY_BLOCK_SIZE, 0);
+        if (!sample)
+                return 0;
+
+        stack_read(sample->bytes, sp, n_blocks, room, task, reach);
+        draft->size = n_blocks * COPY_BLOCK_SIZE;
+        draft->time = bpf_ktime_get_ns();
+        bpf_probe_read_kernel(sample, sizeof(*sample), draft);
+
+        if (reach == FROM_OUTSIDE && !claim_take(claim, claim->now))
+                bpf_ringbuf_discard(sample, BPF_RB_NO_WAKEUP); /* It woke, and the copy may be torn. */
+        else if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > SLEEP_RING_SIZE / 3)
+                bpf_ringbuf_submit(sample, BPF_RB_FORCE_WAKEUP);
+        else
+                bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
+        return 1;
+}
+
+static __always_inline int
+submit_fitted(SleepSample *draft, struct task_struct *task, const Claim *claim, const Reach reach) {
         struct pt_regs *regs = (struct pt_regs *) bpf_task_pt_regs(task);
         __u64 sp = ARCH_STACK_POINTER(regs), n_blocks = stack_blocks(sp, stack_top(task, regs, sp, reach));
 
-#define FIT(room) n_blocks <= room ? copy_into(ring, task, sp, n_blocks, room, reach)
-        SleepSample *sample = FIT(2) : FIT(4) : FIT(8) : FIT(32) : FIT(COPY_BLOCKS_MAX) : NULL;
-
-        draft->size = n_blocks * COPY_BLOCK_SIZE;
-        draft->time = bpf_ktime_get_ns();
-        if (sample)
-                bpf_probe_read_kernel(sample, sizeof(*sample), draft);
-        return sample;
-}
-
-static __always_inline void submit(void *ring, SleepSample *sample) {
-        int is_filling =
-                bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 3;
-
-        bpf_ringbuf_submit(sample, is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+#define FIT(room)                                                                                           \
+        if (n_blocks <= room)                                                                               \
+        return submit(draft, task, sp, n_blocks, room, claim, reach)
+        FIT(2);
+        FIT(4);
+        FIT(8);
+        FIT(32);
+        FIT(COPY_BLOCKS_MAX);
+        return 0;
 }
 
 /* What follows is a wait for the CPU, which is not blocked time. */
@@ -219,16 +238,13 @@ int BPF_PROG(perfd_switch, _Bool preempted, struct task_struct *previous, struct
 
 SEC("raw_tp/" ARCH_IRQ_WORK_TRACEPOINT)
 int perfd_woken(void *context) {
-        SleepSample *draft = draft_of(SLEEP_ENDED), *sample = NULL;
+        SleepSample *draft = draft_of(SLEEP_ENDED);
 
         if (!draft || draft->weight == 0)
                 return 0;
 
-        if (draft->tid == (__u32) bpf_get_current_pid_tgid())
-                sample = copy_stack(&ended, draft, bpf_get_current_task_btf(), IN_TASK);
-        if (sample)
-                submit(&ended, sample);
-        else
+        if (draft->tid != (__u32) bpf_get_current_pid_tgid() ||
+            !submit_fitted(draft, bpf_get_current_task_btf(), NULL, IN_TASK))
                 __sync_fetch_and_add(&control.n_lost[SLEEP_ENDED], 1);
         draft->weight = 0;
         return 0;
@@ -238,8 +254,7 @@ static __always_inline int is_blocked(struct task_struct *task) {
         return *(volatile unsigned *) &SLEEPER(task)->__state != TASK_RUNNING;
 }
 
-/* A sweep draws from what each sleep has lasted since the one before. Whoever swaps `since` out owns that
- * time, so none is counted twice. */
+/* A sweep draws from what each sleep has lasted since the one before. */
 SEC("iter.s/task")
 int perfd_sweep(struct bpf_iter__task *context) {
         struct task_struct *task = context->task;
@@ -252,26 +267,22 @@ int perfd_sweep(struct bpf_iter__task *context) {
         if (!sleep || !draft)
                 return 0;
 
-        __u64 since = *(volatile __u64 *) &sleep->since, now = bpf_ktime_get_ns();
-        if (since > 0 && now < since + ONGOING_MIN)
+        Claim claim = { sleep, *(volatile __u64 *) &sleep->since, bpf_ktime_get_ns() };
+        if (claim.since > 0 && claim.now < claim.since + ONGOING_MIN)
                 return 0;
 
         /* With no start, it has slept since before its cgroup was chosen, and its time counts from now. */
-        __u64 weight = since > 0 ? draw(now - since, SLEEP_ONGOING) : 0;
+        __u64 weight = claim.since > 0 ? draw(claim.now - claim.since, SLEEP_ONGOING) : 0;
         if (weight == 0) {
-                __sync_val_compare_and_swap(&sleep->since, since, now);
+                claim_take(&claim, claim.now);
                 return 0;
         }
 
         describe(draft, task, weight);
-        SleepSample *sample = copy_stack(&ongoing, draft, task, FROM_OUTSIDE);
-        if (!sample) {
+        if (!submit_fitted(draft, task, &claim, FROM_OUTSIDE)) {
                 /* It was drawn, so it keeps its weight for the next time. */
-                __sync_val_compare_and_swap(&sleep->since, since, now > weight ? now - weight : since);
+                claim_take(&claim, claim.now > weight ? claim.now - weight : claim.since);
                 __sync_fetch_and_add(&control.n_lost[SLEEP_ONGOING], 1);
-        } else if (__sync_val_compare_and_swap(&sleep->since, since, now) == since)
-                submit(&ongoing, sample);
-        else
-                bpf_ringbuf_discard(sample, BPF_RB_NO_WAKEUP); /* It woke, and the copy may be torn. */
+        }
         return 0;
 }

@@ -10,8 +10,6 @@
 
 BPF_OBJECT(sleeps_object);
 
-#define RING_SIZE (2 * MIB)
-
 static const char *const ring_names[] = { [SLEEP_ENDED] = "ended", [SLEEP_ONGOING] = "ongoing" };
 /* The end of a sleep is heard before any can begin. */
 static const char *const hook_names[] = { "perfd_woken", "perfd_wake", "perfd_switch" };
@@ -51,10 +49,8 @@ static int sleeps_load(Sleeps *sleeps) {
         if (!sleeps->object)
                 return -errno;
 
-        int r = bpf_map__set_max_entries(map_named(sleeps, "bells"), cpu_count_possible());
-        FOREACH_ARRAY (name, ring_names, SLEEP_SOURCE_COUNT)
-                r = r ?: bpf_map__set_max_entries(map_named(sleeps, *name), RING_SIZE);
-        r = r ?: bpf_object__load(sleeps->object);
+        int r = bpf_map__set_max_entries(map_named(sleeps, "bells"), cpu_count_possible()) ?:
+                        bpf_object__load(sleeps->object);
         malloc_trim(0); /* libbpf has just been through megabytes of kernel types. */
         if (r < 0)
                 return r;
