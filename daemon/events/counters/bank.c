@@ -52,23 +52,30 @@ static Counter counter_open(struct perf_event_attr attr,
                             int cgroup_fd,
                             int group_fd,
                             const BankSampling *sampling) {
-        Counter counter = { .leads = group_fd < 0 };
+        Counter counter = { .fd = -EBADF, .sampling_fd = -EBADF, .leads = group_fd < 0 };
 
         attr.read_format = GROUP_FORMAT;
-        attr.disabled = counter.leads;
         /* A group has one clock, and so has a ring. */
         attr.use_clockid = true;
         attr.clockid = CLOCK_MONOTONIC;
 
-        counter.fd = attr.sample_period > 0 ? open_sampling(attr, cpu, group_fd, sampling) : -EBADF;
-        counter.samples = counter.fd >= 0;
-        if (counter.samples)
-                ioctl(counter.fd, PERF_EVENT_IOC_ID, &counter.id);
-        else {
-                /* A PMU with no interrupt can still count. */
-                attr.sample_period = 0;
+        /* In a flood, the kernel may throttle a software event as its period leaves 1, and then its whole
+         * group stops counting. So the samples come from a twin. The PMU has no counters to spare for that.
+         */
+        if (attr.sample_period > 0 && !event_is_hardware(&attr))
+                counter.sampling_fd = open_sampling(attr, cpu, -EBADF, sampling);
+        attr.disabled = counter.leads;
+        if (attr.sample_period > 0 && event_is_hardware(&attr))
+                counter.fd = counter.sampling_fd = open_sampling(attr, cpu, group_fd, sampling);
+
+        /* Also for a PMU with no interrupt, which can still count. */
+        attr.sample_period = 0;
+        if (counter.fd < 0)
                 counter.fd = event_open(&attr, cpu, cgroup_fd, group_fd);
-        }
+        if (counter.fd < 0)
+                counter.sampling_fd = fd_close(counter.sampling_fd);
+        if (counter.sampling_fd >= 0)
+                ioctl(counter.sampling_fd, PERF_EVENT_IOC_ID, &counter.id);
         return counter;
 }
 
@@ -100,8 +107,11 @@ Bank *bank_open(const CounterPlan *plan, unsigned cpu, int cgroup_fd, const Bank
 }
 
 void bank_free(Bank *bank) {
-        FOREACH_ARRAY (counter, bank->counters, bank->n)
+        FOREACH_ARRAY (counter, bank->counters, bank->n) {
+                if (counter->sampling_fd != counter->fd)
+                        fd_close(counter->sampling_fd);
                 fd_close(counter->fd);
+        }
         g_free(bank);
 }
 

@@ -17,9 +17,10 @@ void gain_add(Gain *sum, Gain gain);
 void gain_store(Gain gain, Store *store, CounterReading reading);
 
 typedef struct Counter {
-        int fd; /* or why it could not be opened */
-        bool leads, samples;
-        uint64_t id;
+        int fd;          /* or why it could not be opened */
+        int sampling_fd; /* fd, or a twin; negative if there are no samples */
+        uint64_t id;     /* in the samples */
+        bool leads;
         Gain total; /* at the last read */
 } Counter;
 

@@ -131,12 +131,13 @@ static void settle(Meter *meter, CpuMeter *cpu, nsec_t now) {
                 const Counter *counter = &cpu->bank->counters[i];
 
                 gain_add(&cpu->gains[i], gains[i]);
-                if (!counter->samples)
+                if (counter->sampling_fd < 0)
                         continue;
                 share_out(meter, i, &cpu->surveys[i], gains[i]);
 
                 uint64_t period = next_period(meter, attr, cpu->periods[i], gains[i].raw, cpu->settled, now);
-                if (period != cpu->periods[i] && ioctl(counter->fd, PERF_EVENT_IOC_PERIOD, &period) >= 0) {
+                if (period != cpu->periods[i] &&
+                    ioctl(counter->sampling_fd, PERF_EVENT_IOC_PERIOD, &period) >= 0) {
                         cpu->periods[i] = period;
                         cpu->surveys[i].changed = period > 1 && !event_is_hardware(attr) ? now : 0;
                 }

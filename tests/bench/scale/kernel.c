@@ -111,10 +111,10 @@ int __wrap_event_open(const struct perf_event_attr *attr, unsigned cpu, int cgro
 
         if (attr->mmap)
                 cpus[cpu].tasks = event;
-        else if (attr->read_format & PERF_FORMAT_GROUP)
-                g_ptr_array_add(cpus[cpu].counters, event);
-        else if (attr->sample_period > 0)
+        else if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
                 cpus[cpu].timer = event;
+        else if (attr->sample_period > 0)
+                g_ptr_array_add(cpus[cpu].counters, event);
         return fd;
 }
 
