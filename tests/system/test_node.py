@@ -96,14 +96,14 @@ def test_collection_and_recompilation(play, node):
 
 
 def test_no_name_is_stale(play, node):
-    scene = play(node, "generations", *COLLECT)
+    scene = play(node, "generations", "--expose-gc", "--no-compilation-cache")  # which would keep them all
 
     def numbers(stack, pattern):
         return {int(found[1]) for frame in stack.frames if (found := re.fullmatch(pattern, frame))}
 
     def many_generations():
         stacks = scene.stacks(1, "generations")
-        assert len(set().union(*(numbers(stack, r"leaf_(\d+)") for stack in stacks))) >= 24
+        assert len(set().union(*(numbers(stack, r"(?:root|leaf)_(\d+)") for stack in stacks))) >= 80
         return stacks
 
     for stack in wait_for(many_generations, interval=0.2):
