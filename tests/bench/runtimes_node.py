@@ -1,4 +1,4 @@
-"""Debian's TypeScript compiler checks perfd's web page, and a second copy does so under `node --cpu-prof`."""
+"""Debian's tsc checks perfd's web page, and a second copy does so under `node --cpu-prof`."""
 
 import itertools
 import json

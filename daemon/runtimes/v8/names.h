@@ -33,5 +33,5 @@ void v8_close_process(RuntimeProcess *process);
 size_t v8_sweep(RuntimeProcess *process, nsec_t now);
 void v8_end_walk(RuntimeWalk *walk);
 void *v8_prepare_read(RuntimeProcess *process);
-void v8_read_batch(void *batch, Target *target);
-void v8_finish_read(RuntimeProcess *process, void *batch, bool valid, nsec_t began);
+void v8_read_batch(void *p, Target *target);
+void v8_finish_read(RuntimeProcess *process, void *p, bool valid, nsec_t began);
