@@ -19,6 +19,10 @@ add_project_arguments(
 if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
         add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language : 'c')
 endif
+# The rings' fences order our reads against the kernel's writes, which ThreadSanitizer cannot see anyway.
+if get_option('b_sanitize') == 'thread'
+        add_project_arguments(cc.get_supported_arguments('-Wno-tsan'), language : 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', language : 'c')
 
 root_include = include_directories('.')

@@ -34,15 +34,11 @@ PERIODS = 6
 GROWTH_MAX = 1.1
 
 
-def fork_storm(_: int) -> None:
-    subprocess.run(["sh", "-c", "for i in $(seq 500); do /bin/true; done"], check=True)
-    time.sleep(4)
-
-
 class Mounts:
     """Each container runs a binary of its own from a mount of its own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, cgroup: str) -> None:
+        self.cgroup = cgroup
         self.folder = folder
         self.left: collections.deque[tuple[float, Path]] = collections.deque()
 
@@ -53,7 +49,7 @@ class Mounts:
         program = mount / f"job{number}"
         program.write_bytes(workload("chain").read_bytes())
         program.chmod(0o755)
-        with Container(f"docker-{number:064x}.scope") as box:
+        with Container(cgroup=f"{self.cgroup}/docker-{number:064x}.scope") as box:
             box.run("sh", "-c", '"$0" 0.1; sleep 1', program)
         self.left.append((time.monotonic(), mount))
         self.unmount_due()
@@ -81,14 +77,20 @@ def watch(meter: Container, until: float) -> tuple[float, float]:
     return statistics.median(megabytes), statistics.median(descriptors)
 
 
-def soak(seconds: float, folder: Path) -> None:
-    with Container(namespaces=()) as meter, Daemon(wrapper=meter.command()) as daemon:
+def soak(seconds: float, folder: Path, top: Container) -> None:
+    """Keeps only its own samples, since memory follows the variety of the binaries that run."""
+    config = f"[sampling]\ninclude_cgroups = {top.cgroup}\n"
+    with Container(namespaces=()) as meter, Daemon(config, wrapper=meter.command()) as daemon:
+
+        def fork_storm(_: int) -> None:
+            top.run("sh", "-c", "for i in $(seq 500); do /bin/true; done")
+            time.sleep(4)
 
         def query(number: int) -> None:
             daemon.get(QUERIES[number % len(QUERIES)])
             time.sleep(0.5)
 
-        began, mounts, periods = time.monotonic(), Mounts(folder), []
+        began, mounts, periods = time.monotonic(), Mounts(folder, top.cgroup), []
         with ThreadPoolExecutor() as pool:
             actions = (fork_storm, mounts.run_container, query)
             storms, containers, queries = [pool.submit(repeat, each, began + seconds) for each in actions]
@@ -115,8 +117,8 @@ def main() -> None:
 
     if not arguments.inside:
         os.execvp("unshare", ["unshare", "--mount", sys.executable, *sys.argv, "--inside"])
-    with tempfile.TemporaryDirectory() as folder:
-        soak(arguments.minutes * 60, Path(folder))
+    with tempfile.TemporaryDirectory() as folder, Container(namespaces=()) as top:
+        soak(arguments.minutes * 60, Path(folder), top)
 
 
 if __name__ == "__main__":
