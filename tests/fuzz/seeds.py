@@ -30,7 +30,7 @@ def c_binary(compiler: str, *flags: str) -> bytes:
 
 
 def pclntab_head(program: bytes) -> tuple[bytes, int]:
-    """The pclntab of a program of Go 1.18 or later, cut to its first functions, and the size of their code."""
+    """The pclntab of Go 1.18 or later, cut to its first functions, and the size of their code."""
     with tempfile.NamedTemporaryFile() as file:
         file.write(program)
         file.flush()

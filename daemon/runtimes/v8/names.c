@@ -6,7 +6,7 @@
 #define BATCH_MAX 512
 #define QUESTIONS_MAX 8192
 #define CODES_SIZE_MAX (3 * MIB)
-#define CODE_OVERHEAD 256
+#define CODE_OVERHEAD 48
 #define CODE_KEEP NSEC_PER_MINUTE
 #define CODE_KEEP_CROWDED (2 * NSEC_PER_SEC)
 
@@ -15,10 +15,20 @@
 STATUS_COUNTER(runtimes, v8_unnamed, "Samples with a JavaScript function that could not be named");
 STATUS_COUNTER(runtimes, v8_inlining_lost, "Samples with JavaScript whose inlined calls could not be read");
 
+/* In one piece, since it is seldom in the CPU's cache. */
 typedef struct KnownCode {
-        V8Inlining inlining;
-        nsec_t used;
+        nsec_t used; /* 0 has it dropped at the next sweep */
+        uint32_t n_stretches, n_calls;
+        V8Stretch stretches[]; /* then the calls */
 } KnownCode;
+
+static V8Call *code_calls(KnownCode *code) {
+        return (V8Call *) (code->stretches + code->n_stretches);
+}
+
+static size_t code_size(const KnownCode *code) {
+        return sizeof(*code) + code->n_stretches * sizeof(V8Stretch) + code->n_calls * sizeof(V8Call);
+}
 
 /* About a function, or about code. It names an address, so after one that failed because the function had
  * moved, a later sample asks another. */
@@ -151,9 +161,9 @@ static bool append_inlined(RuntimeWalk *walk, const V8Sighting *sighting, uint64
                 return true;
         }
 
-        const V8Call *calls = (const V8Call *) code->inlining.calls->data;
-        int32_t innermost = v8_stretches_find((const V8Stretch *) code->inlining.stretches->data,
-                                              code->inlining.stretches->len, address - sighting->code.start);
+        const V8Call *calls = code_calls(code);
+        int32_t innermost =
+                v8_stretches_find(code->stretches, code->n_stretches, address - sighting->code.start);
 
         code->used = code->used ? walk->now : 0;
         for (int32_t i = innermost; i != V8_NOT_INLINED; i = calls[i].caller) {
@@ -234,30 +244,27 @@ void v8_read_batch(void *p, Target *target) {
         }
 }
 
-static size_t code_size(const KnownCode *code) {
-        return CODE_OVERHEAD + code->inlining.calls->len * sizeof(V8Call) +
-               code->inlining.stretches->len * sizeof(V8Stretch);
-}
-
-static void code_free(void *code) {
-        v8_inlining_clear(&((KnownCode *) code)->inlining);
-        g_free(code);
-}
-
-static bool keep_code(RuntimeProcess *process, Question *question, nsec_t now) {
+static bool keep_code(RuntimeProcess *process, const Question *question, nsec_t now) {
         Names *names = process->state;
-        KnownCode code = { question->inlining, now };
+        const GArray *stretches = question->inlining.stretches, *calls = question->inlining.calls;
+        KnownCode header = { now, stretches->len, calls->len };
 
-        if (names->codes_size + code_size(&code) > CODES_SIZE_MAX)
+        if (names->codes_size + code_size(&header) > CODES_SIZE_MAX)
                 return false;
 
-        question->inlining = (V8Inlining){};
-        names->codes_size += code_size(&code);
+        KnownCode *code = g_malloc(code_size(&header));
+        *code = header;
+        for (unsigned i = 0; i < stretches->len; i++)
+                code->stretches[i] = g_array_index(stretches, V8Stretch, i);
+        for (unsigned i = 0; i < calls->len; i++)
+                code_calls(code)[i] = g_array_index(calls, V8Call, i);
+
+        names->codes_size += CODE_OVERHEAD + code_size(code);
         g_hash_table_insert(names->codes, GSIZE_TO_POINTER(code_key(question->isolate, &question->sighting)),
-                            g_memdup2(&code, sizeof(code)));
+                            code);
 
         /* Now, while their addresses are fresh. */
-        FOREACH_ARRAY (call, (const V8Call *) code.inlining.calls->data, code.inlining.calls->len) {
+        FOREACH_ARRAY (call, code_calls(code), code->n_calls) {
                 V8Sighting callee = sighting_of_call(call);
 
                 ask_unless_known(process, question->isolate, &callee);
@@ -316,7 +323,7 @@ size_t v8_sweep(RuntimeProcess *process, nsec_t now) {
                 if (code->used == 0 || now > code->used + keep)
                         g_hash_table_iter_remove(&iterator);
                 else
-                        names->codes_size += code_size(code);
+                        names->codes_size += CODE_OVERHEAD + code_size(code);
 
         g_hash_table_foreach_remove(names->states, has_failed, NULL);
         return names->codes_size + v8_lines_size(names->lines);
@@ -328,7 +335,7 @@ void v8_open_process(RuntimeProcess *process) {
 
         *names = (Names){
                 .serial = ++last_serial,
-                .codes = g_hash_table_new_full(NULL, NULL, NULL, code_free),
+                .codes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                 .states = g_hash_table_new(NULL, NULL),
                 .questions = g_array_new(false, false, sizeof(Question)),
                 .lines = v8_lines_new(),
