@@ -1,6 +1,7 @@
 """Counters by CPU and by cgroup, against workloads with known counts and against perf stat."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -36,6 +37,10 @@ def perf_stat(cgroups, command):
     return {("/" + cgroup, event): int(count) for count, _, event, cgroup, *_ in fields}
 
 
+def together(commands):
+    return ["sh", "-c", " & ".join(map(shlex.join, commands)) + "; wait"]
+
+
 def wait_for_exact(daemon, n):
     wait_for(lambda: daemon.status()["counters"]["exact_cgroups"] == n, f"{n} exact cgroups")
 
@@ -67,14 +72,12 @@ def test_counts_land_on_their_cpu(shared_daemon, workload):
 def test_estimates_agree_with_perf_stat(start_daemon, container, workload):
     daemon = start_daemon()
     faulty, sleepy = container("faulty.service", namespaces=()), container("sleepy.service", namespaces=())
-    first = subprocess.list2cmdline(faulty.command(workload("events/exercise"), "faults", "100000")[3:])
-    second = subprocess.list2cmdline(
-        sleepy.command(workload("events/exercise"), "sleeps", "10000", "20")[3:]
-    )
-    join = f"sh -c '{faulty.command()[2]}'"
-    counts = perf_stat(
-        [faulty.cgroup, sleepy.cgroup], ["sh", "-c", f"{join} {first} & {join} {second}; wait"]
-    )
+    exercise = workload("events/exercise")
+    commands = [
+        faulty.command(exercise, "faults", "100000"),
+        sleepy.command(exercise, "sleeps", "10000", "20"),
+    ]
+    counts = perf_stat([faulty.cgroup, sleepy.cgroup], together(commands))
 
     assert counts[faulty.cgroup, "minor-faults"] >= 400_000
     for box, event in ((faulty, "minor-faults"), (sleepy, "context-switches")):
@@ -104,10 +107,11 @@ def test_nested_cgroups_are_counted_once(start_daemon, container, workload):
     daemon = start_daemon(f"[counters]\ncgroups = {top.cgroup} {named.cgroup}\n")
     wait_for_exact(daemon, 2)
 
-    named.run(workload("events/exercise"), "faults", "10000", input=b"")
-    unnamed.run(workload("events/exercise"), "faults", "20000", input=b"")
-    wait_for_total(daemon, "minor-faults", top.cgroup, 120_500, abs=500)
-    wait_for_total(daemon, "minor-faults", named.cgroup, 40_250, abs=250)
+    commands = [box.command(workload("events/exercise"), "faults", "10000") for box in (named, unnamed)]
+    counts = perf_stat([top.cgroup, named.cgroup], together(commands))
+    assert counts[top.cgroup, "minor-faults"] > 80_000
+    for box in (top, named):
+        wait_for_total(daemon, "minor-faults", box.cgroup, counts[box.cgroup, "minor-faults"], abs=0)
 
 
 def test_more_events_by_name_and_a_reload(start_daemon):
