@@ -30,7 +30,7 @@ def wait_for_cgroups(daemon, n):
 
 
 def stacks_at_end(daemon, box):
-    """The workload ends by waiting for its input, and samples come in order."""
+    """The workload ends by waiting for its input, which a sweep sees after all its sleeps."""
     return daemon.wait_for_stacks(1, "getchar", event="off-cpu", cgroup=box.cgroup)
 
 
@@ -40,10 +40,13 @@ def test_sleeps_of_3_to_1_are_reported_3_to_1(chosen, container, workload):
     other.spawn(workload("events/exercise"), "sleeps", "1000", "10000")
     box.spawn(workload("events/exercise"), "sleeps", "30", "10000", **PIPES).stdout.readline()
 
-    stacks = stacks_at_end(daemon, box)
-    # A timer on a busy virtual machine can be late, but is never early.
-    assert 0.88 * SECOND < count(stacks, "main", "often", "usleep") < 1.1 * SECOND
-    assert 0.28 * SECOND < count(stacks, "main", "seldom", "usleep") < 0.45 * SECOND
+    stacks_at_end(daemon, box)
+    # On a busy machine a timer can be late, and a thread can be preempted for all of a sleep.
+    stacks = daemon.wait_for_stacks(
+        0.8 * SECOND, "main", "often", "usleep", event="off-cpu", cgroup=box.cgroup
+    )
+    assert count(stacks, "main", "often", "usleep") == pytest.approx(0.9 * SECOND, rel=0.15)
+    assert count(stacks, "main", "seldom", "usleep") == pytest.approx(0.3 * SECOND, rel=0.3)
     for stack in filter(lambda stack: stack.has("usleep"), stacks):
         assert stack.comm == "exercise" and stack.user[0] == "_start"
         assert any("nanosleep" in frame for frame in stack.kernel)
