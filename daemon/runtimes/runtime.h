@@ -20,6 +20,7 @@ typedef struct RuntimeFile {
         const Exports *exports;
         void *state;                                   /* the module's */
         uint64_t parameters[CAPTURE_PARAMETERS_WORDS]; /* for its capture program */
+        bool is_plumbing; /* all of it, so that its inlined calls and lines are not worth their cost */
 } RuntimeFile;
 
 /* One program run by one process. After a fork or an exec there is a new one, with fresh state. */

@@ -68,6 +68,7 @@ static const KnownFile *known_file_of(Runtimes *runtimes, Exports *exports) {
         exports->attachment = (Attachment){ file, known_file_free };
 
         file->is_usable = module->open_file(&file->public, &error) >= 0;
+        exports->is_plumbing = file->public.is_plumbing;
         file->capture_key =
                 key_of_bytes(file->public.parameters, sizeof(file->public.parameters), file->index);
         if (!file->is_usable)

@@ -11,13 +11,16 @@ typedef struct Export {
         uint64_t value; /* its first 8 bytes at most, as the file has them; 0 in .bss */
 } Export;
 
-/* Counted, and never changed. */
+/* Counted. */
 typedef struct Exports {
         unsigned list; /* counting the calls of symbols_seek_exports() */
         char *path;
         uint64_t dynamic; /* the address of the dynamic section, or 0 */
         Segment segments[EXPORTS_SEGMENTS_MAX];
+
+        /* Set by whoever sought them. Until then, the file's DWARF is not read. */
         Attachment attachment;
+        bool is_plumbing; /* nor is it ever, if this is set */
 
         GBytes *reply;
         size_t n;

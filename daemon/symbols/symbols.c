@@ -98,11 +98,13 @@ static CodeState find_jit_code(
 
 /* Returns whether the frames are final. */
 static bool find_detail(const Image *image, uint64_t offset, Code *code) {
-        const Span *span = image->has_dwarf ? spans_find(&image->detail.spans, offset) : NULL;
+        if (!image->has_dwarf || (image->exports && image->exports->is_plumbing))
+                return true;
 
+        const Span *span = spans_find(&image->detail.spans, offset);
         if (span && span->frames)
                 code->frames = span->frames;
-        return span || !image->has_dwarf;
+        return span != NULL;
 }
 
 static bool detail_keeps_up(const Symbols *symbols) {
@@ -176,8 +178,9 @@ static CodeState find_file_code(Symbols *symbols,
 
         ret->rule = span->rule;
         ret->frames = span->frames;
-        /* A guess is mostly wrong, and earns neither detail nor a shortcut. */
-        if (is_guess)
+        /* A guess is mostly wrong, and earns neither detail nor a shortcut. Nor does a file whose exports
+         * have yet to be looked at. */
+        if (is_guess || (image->exports && !image->exports->attachment.data))
                 return CODE_KNOWN;
         if (!find_detail(image, offset, ret))
                 return reachable && layer_want(symbols, &image->detail, offset, space->thread, mapping) &&

@@ -2,6 +2,7 @@
 
 #include <libelf.h>
 #include <malloc.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -138,6 +139,9 @@ static bool serve_one(GByteArray *reply) {
 
 int main(int argc, char *argv[]) {
         Error error;
+
+        /* A mapped file that is truncated ends the worker, which is no finding for a sanitizer. */
+        signal(SIGBUS, SIG_DFL);
 
         if (sandbox_enter(argc > 1 && g_str_equal(argv[1], "--background"), &error) < 0) {
                 log_error("%s", error.message);

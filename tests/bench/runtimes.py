@@ -56,6 +56,14 @@ def judge(case: Case, stacks: list[Stack], managed: set[str]) -> tuple[float | N
     return count(named) / count(in_managed) if in_managed else None, functions
 
 
+def take_reference(case: Case, pid: int, seconds: float) -> Reference | None:
+    try:
+        return case.reference(pid, seconds) if case.reference else None
+    except subprocess.CalledProcessError as error:
+        print(f"{case.name} has nothing to compare with: {error}", file=sys.stderr)
+        return None
+
+
 def measure(case: Case, seconds: float) -> Result:
     with Container(namespaces=()) as box, Container(namespaces=()) as meter:
         config = f"[sampling]\ninclude_cgroups = {box.cgroup}\n"
@@ -70,7 +78,7 @@ def measure(case: Case, seconds: float) -> Result:
                 meter.cpu_seconds(),
                 daemon.status()["samples"]["stored"],
             )
-            reference = case.reference(process.pid, seconds) if case.reference else None
+            reference = take_reference(case, process.pid, seconds)
             time.sleep(max(0, began + seconds - time.time()))
             cpu, samples = (
                 meter.cpu_seconds() - cpu_before,
@@ -81,7 +89,7 @@ def measure(case: Case, seconds: float) -> Result:
             box.stop()
 
             time.sleep(DRAIN_SECONDS)
-            selection = {"from_": f"{began:.0f}", "plumbing": "true"}
+            selection = {"from_": f"{began:.0f}", "until": f"{began + seconds:.0f}", "plumbing": "true"}
             rows = daemon.json("/profile", **selection)["rows"]
             managed = {row["label"] for row in rows if row["kind"] == "managed"}
             named, functions = judge(case, daemon.folded(**selection), managed)
@@ -94,6 +102,8 @@ def print_top_ten(name: str, ours: Counter[str], reference: Reference) -> None:
     for function in dict(ours.most_common(10)) | dict(theirs.most_common(10)):
         shares = ours[function] / ours.total(), theirs[function] / theirs.total()
         print(f"{function[-70:]:72}{shares[0]:8.1%}{shares[1]:12.1%}")
+    if reference.remark:
+        print(f"{reference.tool}: {reference.remark}")
 
 
 def print_row(name: str, result: Result, native: Result) -> None:

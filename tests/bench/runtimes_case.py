@@ -12,6 +12,7 @@ class Reference(NamedTuple):
     tool: str
     functions: Counter[str]  # samples by innermost function, named as perfd names it
     microseconds: float | None = None  # of its CPU a sample, where perfd's is to be held against that
+    remark: str = ""
 
 
 class Case(NamedTuple):

@@ -1,6 +1,8 @@
 """Debian's black formats part of the standard library, and py-spy watches the same process."""
 
+import json
 import re
+import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -19,15 +21,17 @@ while True:
         black.format_str(text, mode=black.Mode())
 """
 
-
-def qualified_names(path: str) -> dict[tuple[str, int], str]:
-    """py-spy gives only a function's last name, with its first line."""
-    names = {}
-    codes = [compile(Path(path).read_bytes(), path, "exec")] if Path(path).is_file() else []
+# py-spy gives only a function's last name, with its file and first line. The same Python tells the rest.
+QUALIFIED_NAMES = """
+import json, os, sys
+names = {}
+for path in filter(os.path.isfile, json.load(sys.stdin)):
+    codes = [compile(open(path, "rb").read(), path, "exec")]
     for code in codes:
-        names[code.co_name, code.co_firstlineno] = code.co_qualname
+        names[f"{code.co_name} {path} {code.co_firstlineno}"] = code.co_qualname
         codes += [constant for constant in code.co_consts if isinstance(constant, type(code))]
-    return names
+json.dump(names, sys.stdout)
+"""
 
 
 def py_spy(pid: int, seconds: float) -> Reference:
@@ -40,16 +44,20 @@ def py_spy(pid: int, seconds: float) -> Reference:
         f"--duration={seconds:.0f}",
         f"--pid={pid}",
     ]
-    with tempfile.NamedTemporaryFile("r") as output, Container(namespaces=()) as meter:
-        meter.run(*command, f"--output={output.name}", capture_output=True)
+    with tempfile.NamedTemporaryFile("r", errors="replace") as output, Container(namespaces=()) as meter:
+        said = meter.run(*command, f"--output={output.name}", capture_output=True, text=True).stdout
         cpu_seconds, text = meter.cpu_seconds(), output.read()
 
     leaves = re.findall(r"([^;\n]+) \(([^;\n]+):(\d+)\) (\d+)$", text, re.MULTILINE)
-    names = {path: qualified_names(path) for path in {leaf[1] for leaf in leaves}}
+    paths = json.dumps([*{leaf[1] for leaf in leaves if leaf[1].endswith(".py")}]).encode()
+    program = Path(f"/proc/{pid}/exe").resolve()
+    names = json.loads(subprocess.check_output([program, "-c", QUALIFIED_NAMES], input=paths))
     functions: Counter[str] = Counter()
     for name, path, line, samples in leaves:
-        functions[names[path].get((name, int(line)), name)] += int(samples)
-    return Reference("py-spy", functions, cpu_seconds / functions.total() * 1e6)
+        of_dataclass = "__create_fn__.<locals>." if path == "<string>" and name.startswith("__") else ""
+        functions[names.get(f"{name} {path} {line}", of_dataclass + name)] += int(samples)
+    counts = re.findall(r"Samples: \d+ Errors: \d+", said)
+    return Reference("py-spy", functions, cpu_seconds / functions.total() * 1e6, *counts[:1])
 
 
 def cases(folder: Path) -> list[Case]:

@@ -30,11 +30,6 @@ static const char *const symbols[] = {
         NULL,
 };
 
-typedef struct PythonFile {
-        uint64_t loop, loop_size;
-        bool is_all_plumbing;
-} PythonFile;
-
 typedef struct Progress {
         size_t place; /* of the first record that has not been used */
         const PythonRecord
@@ -68,16 +63,10 @@ static int python_open_file(RuntimeFile *file, Error *error) {
                 return error_set(error, ENOTSUP, "it is a build of Python with --with-trace-refs");
 
         /* A program that has Python linked into it has code of its own in the same file. */
-        PythonFile state = { loop->address, loop->size,
-                             strstr(strrchr(exports->path, '/') ?: "", "python") != NULL };
-
-        file->state = g_memdup2(&state, sizeof(state));
+        file->is_plumbing = strstr(strrchr(exports->path, '/') ?: "", "python") != NULL;
+        file->state = (void *) loop;
         memcpy(file->parameters, &(PythonParameters){ runtime->address, *layout }, sizeof(PythonParameters));
         return 0;
-}
-
-static void python_close_file(RuntimeFile *file) {
-        g_free(file->state);
 }
 
 static const Frame *frame_of(RuntimeWalk *walk, const PythonRecord *record) {
@@ -135,7 +124,8 @@ static bool has_passed_group(const RuntimeWalk *walk, const Progress *progress) 
 }
 
 static RuntimeStep python_step(RuntimeWalk *walk) {
-        const PythonFile *file = walk->process->file->state;
+        const RuntimeFile *file = walk->process->file;
+        const Export *loop = file->state;
         Progress *progress = (Progress *) walk->scratch;
 
         /* With no Python frame to show, as during start-up, the interpreter's own are all that there is. */
@@ -164,11 +154,11 @@ static RuntimeStep python_step(RuntimeWalk *walk) {
         uint64_t address = unwinder_address(walk->unwinder) - walk->process->bias;
 
         progress->was_in_file = walk->in_file;
-        progress->was_in_loop = walk->in_file && address - file->loop < file->loop_size;
+        progress->was_in_loop = walk->in_file && address - loop->address < loop->size;
         /* The program's entry point is none of the interpreter's machinery. */
         progress->hides &= progress->group_end || walk->in_file || is_trampoline;
 
-        bool is_plumbing = is_trampoline || (file->is_all_plumbing ? walk->in_file : progress->was_in_loop);
+        bool is_plumbing = is_trampoline || (file->is_plumbing ? walk->in_file : progress->was_in_loop);
         return progress->hides && is_plumbing ? RUNTIME_PLUMBING : RUNTIME_DECLINED;
 }
 
@@ -185,7 +175,6 @@ const RuntimeModule python_module = {
         .symbols = symbols,
         .capture = &python_capture,
         .open_file = python_open_file,
-        .close_file = python_close_file,
         .step = python_step,
         .end = python_end,
 };
