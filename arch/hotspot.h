@@ -18,6 +18,11 @@ typedef struct Place {
         int16_t offset;
 } Place;
 
+/* clang-format off */
+#define VALUE_OF(base, offset) { PLACE_VALUE, base, offset }
+#define SAVED_AT(base, offset) { PLACE_SAVED, base, offset }
+/* clang-format on */
+
 /* Where the caller's registers are, and the Method of an interpreted frame. An fp with no place is
  * unchanged, and with no place for pc the caller is lost. */
 typedef struct Shape {
@@ -52,13 +57,12 @@ typedef struct HotspotCpu {
         /* Appends to an array of Stretch, in no order. frame_size is in bytes. */
         void (*survey)(
                 SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_size, GArray *stretches);
-        /* The offset of the first stub that opens a frame in this code, or size. */
-        size_t (*next_stub)(const uint8_t *code, size_t size);
+        /* The offset of the first stub that opens a frame at or after from, or size. */
+        size_t (*next_stub)(const uint8_t *code, size_t size, size_t from);
         /* The bytes that a compiled method pushes below its frame before it calls the stub of this name. */
         unsigned (*pushed_for)(const char *stub);
         /* If the code opens with the safepoint of a loop, the bytes up to the end of the loop. Else 0. */
         size_t (*loop_tail)(const uint8_t code[LOOP_TAIL_MAX]);
 } HotspotCpu;
 
-/* NULL if the frames of this CPU are not known. */
 extern const HotspotCpu *const arch_hotspot;

@@ -12,33 +12,30 @@ enum {
         R13 = 13
 };
 
-/* clang-format off */
-#define VALUE(base, offset) { PLACE_VALUE, base, offset }
-#define SAVED(base, offset) { PLACE_SAVED, base, offset }
-/* clang-format on */
-
 /* A prologue comes within this many bytes, after the checks of the receiver and of the class. */
 #define PROLOGUE_END_MAX 256
 
 static const Shape lost = {};
-static const Shape fp_pushed = { SAVED(RSP, 8), VALUE(RSP, 16), SAVED(RSP, 0) };
-static const Shape fp_unsaved = { SAVED(PLACE_FRAME_TOP, -8), VALUE(PLACE_FRAME_TOP, 0) };
+static const Shape fp_pushed = { SAVED_AT(RSP, 8), VALUE_OF(RSP, 16), SAVED_AT(RSP, 0) };
+static const Shape fp_unsaved = { SAVED_AT(PLACE_FRAME_TOP, -8), VALUE_OF(PLACE_FRAME_TOP, 0) };
 
 /* The interpreter is entered with the Method in rbx and the caller's sp in r13. */
-static const Shape entering = { SAVED(RSP, 0), VALUE(R13, 0), {}, VALUE(RBX, 0) };
-static const Shape entering_popped = { VALUE(RAX, 0), VALUE(R13, 0), {}, VALUE(RBX, 0) };
-static const Shape entering_fp_pushed = { SAVED(RSP, 8), VALUE(R13, 0), {}, VALUE(RBX, 0) };
-static const Shape entering_linked = { SAVED(RBP, 8), VALUE(R13, 0), SAVED(RBP, 0), VALUE(RBX, 0) };
-static const Shape entering_sp_saved = { SAVED(RBP, 8), SAVED(RBP, -8), SAVED(RBP, 0), VALUE(RBX, 0) };
+static const Shape entering = { SAVED_AT(RSP, 0), VALUE_OF(R13, 0), {}, VALUE_OF(RBX, 0) };
+static const Shape entering_popped = { VALUE_OF(RAX, 0), VALUE_OF(R13, 0), {}, VALUE_OF(RBX, 0) };
+static const Shape entering_fp_pushed = { SAVED_AT(RSP, 8), VALUE_OF(R13, 0), {}, VALUE_OF(RBX, 0) };
+static const Shape entering_linked = { SAVED_AT(RBP, 8), VALUE_OF(R13, 0), SAVED_AT(RBP, 0),
+                                       VALUE_OF(RBX, 0) };
+static const Shape entering_sp_saved = { SAVED_AT(RBP, 8), SAVED_AT(RBP, -8), SAVED_AT(RBP, 0),
+                                         VALUE_OF(RBX, 0) };
 
-static const Shape left = { SAVED(RSP, 0), VALUE(RBX, 0) };
-static const Shape left_popped = { VALUE(R13, 0), VALUE(RBX, 0) };
-static const Shape left_native = { SAVED(RSP, 0), VALUE(R11, 0) };
-static const Shape left_native_popped = { VALUE(RDI, 0), VALUE(R11, 0) };
+static const Shape left = { SAVED_AT(RSP, 0), VALUE_OF(RBX, 0) };
+static const Shape left_popped = { VALUE_OF(R13, 0), VALUE_OF(RBX, 0) };
+static const Shape left_native = { SAVED_AT(RSP, 0), VALUE_OF(R11, 0) };
+static const Shape left_native_popped = { VALUE_OF(RDI, 0), VALUE_OF(R11, 0) };
 
-static const Shape adapting = { SAVED(RSP, 0), VALUE(R13, 0) };
-static const Shape adapting_popped = { VALUE(RAX, 0), VALUE(R13, 0) };
-static const Shape adapting_sp_unsaved = { VALUE(RAX, 0), VALUE(RSP, 0) };
+static const Shape adapting = { SAVED_AT(RSP, 0), VALUE_OF(R13, 0) };
+static const Shape adapting_popped = { VALUE_OF(RAX, 0), VALUE_OF(R13, 0) };
+static const Shape adapting_sp_unsaved = { VALUE_OF(RAX, 0), VALUE_OF(RSP, 0) };
 
 typedef struct Survey {
         const uint8_t *code;
@@ -235,8 +232,8 @@ survey_code(SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_si
         }
 }
 
-static size_t next_stub(const uint8_t *code, size_t size) {
-        ssize_t at = FIND(&((Survey){ code, size }), 0, size, ENTER);
+static size_t next_stub(const uint8_t *code, size_t size, size_t from) {
+        ssize_t at = FIND(&((Survey){ code, size }), from, size, ENTER);
 
         return at < 0 ? size : (size_t) at;
 }
@@ -265,15 +262,16 @@ static size_t loop_tail(const uint8_t code[LOOP_TAIL_MAX]) {
 }
 
 static const HotspotCpu cpu = {
-        .sized = { SAVED(PLACE_FRAME_TOP, -8), VALUE(PLACE_FRAME_TOP, 0), SAVED(PLACE_FRAME_TOP, -16) },
-        .linked = { SAVED(RBP, 8), VALUE(RBP, 16), SAVED(RBP, 0) },
-        .bare = { SAVED(RSP, 0), VALUE(RSP, 8) },
+        .sized = { SAVED_AT(PLACE_FRAME_TOP, -8), VALUE_OF(PLACE_FRAME_TOP, 0),
+                   SAVED_AT(PLACE_FRAME_TOP, -16) },
+        .linked = { SAVED_AT(RBP, 8), VALUE_OF(RBP, 16), SAVED_AT(RBP, 0) },
+        .bare = { SAVED_AT(RSP, 0), VALUE_OF(RSP, 8) },
         /* Arguments and locals lie above the return address, so the caller's sp is kept apart. */
-        .interpreted = { SAVED(RBP, 8), SAVED(RBP, -8), SAVED(RBP, 0), SAVED(RBP, -24) },
-        .bytecode = SAVED(RBP, -64),
-        .monitors = SAVED(RBP, -72),
+        .interpreted = { SAVED_AT(RBP, 8), SAVED_AT(RBP, -8), SAVED_AT(RBP, 0), SAVED_AT(RBP, -24) },
+        .bytecode = SAVED_AT(RBP, -64),
+        .monitors = SAVED_AT(RBP, -72),
         .bytecode_register = R13,
-        .detours = { { VALUE(RAX, 0), VALUE(RSP, 0) }, { SAVED(R13, 0), VALUE(R13, 8) } },
+        .detours = { { VALUE_OF(RAX, 0), VALUE_OF(RSP, 0) }, { SAVED_AT(R13, 0), VALUE_OF(R13, 8) } },
         .survey = survey_code,
         .next_stub = next_stub,
         .pushed_for = pushed_for,

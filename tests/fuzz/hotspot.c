@@ -74,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         FOREACH_ARRAY (value, registers.values, ARCH_REGISTER_COUNT)
                 *value = BASE + TAKE(&input, uint16_t);
         size_t changed_at = TAKE(&input, uint16_t);
-        if (!arch_hotspot || input.size < STACK_SIZE)
+        if (!registers.abi || input.size < STACK_SIZE)
                 return 0;
 
         g_autofree uint8_t *copy = memory = g_memdup2(input.data, input.size);

@@ -103,7 +103,7 @@ static void name_routines(Blob *blob, const Layout *layout, Target *target, cons
                 if (is_alias)
                         continue;
 
-                Stub stub = { start, start + 1 + arch_hotspot->next_stub(code + start + 1, size - start - 1),
+                Stub stub = { start, arch_hotspot->next_stub(code, size, start + 1),
                               stub_frame_new(blob, routine->name, FRAME_NATIVE) };
                 g_array_append_val(stubs, stub);
         }
@@ -174,7 +174,7 @@ static bool survey(Blob *blob, const Layout *layout, Target *target, bool has_ro
         blob->stretches = g_memdup2(stretches->data, stretches->len * sizeof(Stretch));
         entry_account(&blob->entry, stretches->len * sizeof(Stretch));
 
-        blob->links_frames = blob->kind == BLOB_STUBS && arch_hotspot->next_stub(code, size) < size;
+        blob->links_frames = blob->kind == BLOB_STUBS && arch_hotspot->next_stub(code, size, 0) < size;
         if (has_routines)
                 name_routines(blob, layout, target, code);
         return true;

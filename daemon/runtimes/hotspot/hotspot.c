@@ -10,9 +10,6 @@ typedef struct JvmProcess {
 } JvmProcess;
 
 static int hotspot_open_file(RuntimeFile *file, Error *error) {
-        if (!arch_hotspot)
-                return error_set(error, -EOPNOTSUPP, "the JVM's frames on this kind of CPU are not known.");
-
         STRV_FOREACH (name, jvm_exports) {
                 const Export *export = exports_find(file->exports, *name);
 

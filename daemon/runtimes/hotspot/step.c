@@ -86,6 +86,13 @@ static bool is_return_address(const Step *step, uint64_t pc, Callers callers) {
 static bool leave(Step *step, const Shape *shape, unsigned n_pushes, Callers callers) {
         Registers *registers = &step->unwinder->registers;
 
+        /* A register holds a return address only in the innermost frame, and no push moves it. */
+        if (shape->pc.kind == PLACE_VALUE) {
+                if (!step->unwinder->interrupted)
+                        return false;
+                n_pushes = 0;
+        }
+
         for (size_t pushed = 0; pushed <= n_pushes * WORD; pushed += WORD) {
                 uint64_t pc, sp, fp = step->fp;
 
