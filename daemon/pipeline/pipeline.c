@@ -8,6 +8,7 @@
 /* Long enough to outlast a worker that hangs over another file. */
 #define PARK_TIMEOUT (8 * NSEC_PER_SEC)
 #define DETAIL_TIMEOUT (700 * NSEC_PER_MSEC)
+#define PARKED_SIZE_CROWDED (2 * MIB)
 #define PARKED_SIZE_MAX (32 * MIB)
 #define PARKED_SIZE_TRIMMED (2 * MIB)
 
@@ -165,7 +166,8 @@ static bool attempt(Pipeline *pipeline, Draft *draft, Patience patience) {
 
         Walk walk = { { stages->runtimes, pipeline->frames,
                         kernel_name_chain(stages->kernel, record->kernel, pipeline->frames) },
-                      pipeline->now };
+                      pipeline->now,
+                      pipeline->parked_size > PARKED_SIZE_CROWDED };
         AddressSpace space = { thread,
                                draft->missing & THREAD_PROCESS ? thread->process->mappings : draft->mappings,
                                draft->time };

@@ -136,6 +136,7 @@ static WalkEnd run_pass(Pass *pass, const SampleRecord *sample) {
                                     &(RuntimeWalk){ .time = space->time,
                                                     .now = pass->walk->now,
                                                     .may_wait = pass->guessing != NULL,
+                                                    .crowded = pass->walk->crowded,
                                                     .space = space,
                                                     .unwinder = &pass->unwinder,
                                                     .stack = stack },

@@ -16,7 +16,8 @@ typedef enum WalkEnd {
 typedef struct Walk {
         Stack stack; /* the walk appends */
         nsec_t now;
-        bool coarse; /* inlined calls and lines have been asked for */
+        bool crowded; /* many samples are waiting */
+        bool coarse;  /* inlined calls and lines have been asked for */
 } Walk;
 
 /* How much a walk that misses the cache asks for. Kept from one attempt at a sample to the next. */

@@ -37,6 +37,7 @@ typedef struct RuntimeWalk {
         RuntimeProcess *process;
         nsec_t time, now; /* of the sample and of the attempt, on CLOCK_MONOTONIC */
         bool may_wait;    /* false at the last attempt */
+        bool crowded;     /* many samples are waiting, so none should without need */
         Capture capture;  /* aligned to 8 bytes; empty if there is none */
         const AddressSpace *space;
 

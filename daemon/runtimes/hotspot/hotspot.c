@@ -3,10 +3,14 @@
 #include "daemon/runtimes/hotspot/hotspot.h"
 #include "daemon/runtimes/hotspot/step.h"
 
+/* A busy host drains its rings often, and each batch of samples has much the same code checked. */
+#define BATCH_INTERVAL (400 * NSEC_PER_MSEC)
+
 typedef struct JvmProcess {
         Jvm *jvm; /* NULL while a read has it */
         size_t size;
         bool has_started;
+        nsec_t batch_until;
 } JvmProcess;
 
 static int hotspot_open_file(RuntimeFile *file, Error *error) {
@@ -44,9 +48,20 @@ static size_t hotspot_sweep(RuntimeProcess *process, nsec_t now) {
         return ((const JvmProcess *) process->state)->size;
 }
 
+static bool awaits_next_batch(JvmProcess *state, const RuntimeWalk *walk) {
+        if (walk->time <= state->batch_until || !walk->may_wait)
+                return false;
+        if (walk->now < state->batch_until + BATCH_INTERVAL && !walk->crowded)
+                return true;
+
+        state->batch_until = walk->now;
+        return false;
+}
+
 static RuntimeStep hotspot_step(RuntimeWalk *walk) {
         RuntimeProcess *process = walk->process;
-        Jvm *jvm = ((JvmProcess *) process->state)->jvm;
+        JvmProcess *state = process->state;
+        Jvm *jvm = state->jvm;
 
         if (walk->mapping && walk->mapping->file)
                 return RUNTIME_DECLINED;
@@ -56,6 +71,8 @@ static RuntimeStep hotspot_step(RuntimeWalk *walk) {
                 return RUNTIME_PENDING;
         if (jvm->state != JVM_READY || !code_cache_find(&jvm->cache, unwinder_address(walk->unwinder)))
                 return RUNTIME_DECLINED;
+        if (awaits_next_batch(state, walk))
+                return RUNTIME_PENDING;
 
         Lookup lookup = { jvm, walk->time, .may_ask = walk->may_wait && !process->is_gone };
         RuntimeStep step = jvm_step(&lookup, walk);
