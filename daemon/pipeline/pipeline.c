@@ -1,6 +1,7 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "daemon/perf/event.h"
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/pipeline/walk.h"
 #include "daemon/status/status.h"
@@ -9,7 +10,9 @@
 #define PARK_TIMEOUT (8 * NSEC_PER_SEC)
 #define DETAIL_TIMEOUT (700 * NSEC_PER_MSEC)
 #define PARKED_SIZE_CROWDED (2 * MIB)
-#define PARKED_SIZE_MAX (32 * MIB)
+#define PARKED_SIZE_BASE (32 * MIB)
+/* Every sample of a JVM waits for a read, so a whole drain must fit. */
+#define PARKED_SIZE_PER_CPU (512 * KIB)
 #define PARKED_SIZE_TRIMMED (2 * MIB)
 
 STATUS_COUNTER(samples, stored, "Samples that were stored");
@@ -72,7 +75,7 @@ struct Pipeline {
         Stages stages;
         nsec_t now, realtime_offset;
         GQueue parked;
-        size_t parked_size, parked_peak;
+        size_t parked_size_max, parked_size, parked_peak;
         const Frame *frames[STACK_DEPTH_MAX];
 };
 
@@ -206,7 +209,7 @@ static bool park(Pipeline *pipeline, const Draft *draft) {
         size_t size = sizeof(Parked) + (record->kernel.length + record->user.length) * sizeof(uint64_t) +
                       record->capture.size + record->stack.size;
 
-        if (pipeline->parked_size + size > PARKED_SIZE_MAX)
+        if (pipeline->parked_size + size > pipeline->parked_size_max)
                 return false;
 
         Parked *parked = g_malloc(size);
@@ -318,6 +321,7 @@ Pipeline *pipeline_new(const Stages *stages) {
         Pipeline *pipeline = g_new0(Pipeline, 1);
 
         pipeline->stages = *stages;
+        pipeline->parked_size_max = PARKED_SIZE_BASE + cpu_count_online() * PARKED_SIZE_PER_CPU;
         return pipeline;
 }
 

@@ -140,10 +140,12 @@ def test_prologues_epilogues_and_adapters(shared_daemon, play, tier):
 
 def test_intrinsics(shared_daemon, play):
     selection = play("intrinsics", *C2, *NO_INLINING)
-    copy, checksum = (("Scenes.main", "Scenes.intrinsics", f"Scenes.{name}") for name in ("copy", "sum"))
+    paths = [("Scenes.main", "Scenes.intrinsics", f"Scenes.{name}") for name in ("copy", "sum", "hash")]
+    copy, checksum, _ = paths
+    shared_daemon.wait_for_stacks(100, "StubRoutines", **selection)
     shared_daemon.wait_for_stacks(20, *copy, "jbyte_disjoint_arraycopy", **selection)
     stacks = shared_daemon.wait_for_stacks(20, "updateBytesCRC32", **selection)
-    assert_sound(stacks, copy, checksum)
+    assert_sound(stacks, *paths)
     assert all(
         stack.has(*checksum) for stack in stacks if stack.has("updateBytesCRC32") and java_part(stack)
     )

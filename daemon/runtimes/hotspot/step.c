@@ -7,6 +7,7 @@
 #define PUSHES_BEFORE_LINK 4
 #define PUSHES_IN_STUB 16
 #define STUB_FRAME_SIZE_MAX 4096
+#define STUB_WORKSPACE_MAX 1024
 
 /* Which return addresses are believed. */
 typedef enum Callers {
@@ -208,6 +209,20 @@ static bool may_own_fp(Step *step) {
                  monitors <= place_address(step, arch_hotspot->monitors));
 }
 
+/* Those for hashes and ciphers want fp for data. They push it soon after they have set it, and then take
+ * room for their work. */
+static bool leave_by_pushed_fp(Step *step) {
+        uint64_t *fp = &step->unwinder->registers.values[step->unwinder->registers.abi->fp];
+
+        for (uint64_t at = step->sp; at < step->sp + STUB_WORKSPACE_MAX && load(step, at, fp); at += WORD)
+                if (*fp > at && *fp - at <= PUSHES_IN_STUB * WORD &&
+                    leave(step, &arch_hotspot->linked, 0, CALLERS_GENERATED))
+                        return true;
+
+        *fp = step->fp;
+        return false;
+}
+
 /* Stubs are written by hand, and say little about their frames. */
 static bool step_stub(Step *step) {
         const HotspotCpu *cpu = arch_hotspot;
@@ -234,6 +249,7 @@ static bool step_stub(Step *step) {
         if (is_sized)
                 return leave(step, &cpu->sized, 0, CALLERS_GENERATED);
         return leave(step, &cpu->bare, 0, CALLERS_ANY) ||
+               (blob->links_frames && interrupted && leave_by_pushed_fp(step)) ||
                leave(step, &cpu->bare, PUSHES_IN_STUB, CALLERS_GENERATED);
 }
 

@@ -3,6 +3,7 @@ import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MutableCallSite;
 import java.nio.charset.StandardCharsets;
+import java.security.MessageDigest;
 import java.util.function.IntUnaryOperator;
 import java.util.zip.CRC32;
 
@@ -92,12 +93,19 @@ public class Scenes {
         crc.update(bytes, 0, bytes.length);
     }
 
-    static void intrinsics() {
+    static void hash(MessageDigest digest, byte[] bytes) {
+        digest.update(bytes);
+    }
+
+    static void intrinsics() throws Exception {
+        MessageDigest[] digests = {MessageDigest.getInstance("SHA-512"), MessageDigest.getInstance("MD5")};
+        byte[] block = new byte[256];
         byte[] from = new byte[8192], to = new byte[8192];
         CRC32 crc = new CRC32();
         for (long i = 0; ; i++) {
             copy(from, to);
             sum(crc, to);
+            hash(digests[(int) i & 1], block);
             if (i == 30000) System.out.println("warm");
         }
     }
