@@ -62,10 +62,10 @@ def java_part(stack):
     return tuple(frame for frame in stack.user if frame.startswith(("Scenes", "Passing")))
 
 
-def assert_sound(stacks, *paths):
+def assert_sound(stacks, *paths, excused=0):
     """Nearly all stacks are whole and named, and each follows one of the paths as far as it goes."""
     flawed = [stack for stack in stacks if stack.truncated or stack.has(UNKNOWN) or stack.has("[anon]")]
-    assert count(flawed) <= 3 + count(stacks) / 50, flawed
+    assert count(flawed) <= excused + 3 + count(stacks) / 50, flawed
 
     for stack in stacks:
         part = java_part(stack)
@@ -228,7 +228,9 @@ def test_in_a_container(shared_daemon, container, jdk):
 def test_started_before_perfd_and_without_counters(start_daemon, play):
     selection = play("chain", "-XX:-UsePerfData")
     daemon = start_daemon(frequency=499)
-    assert_sound(daemon.wait_for_stacks(200, *CHAIN, **selection), CHAIN)
+    stacks = daemon.wait_for_stacks(200, *CHAIN, **selection)
+    # On a busy machine, the ring of stack copies can overflow while perfd starts.
+    assert_sound(stacks, CHAIN, excused=daemon.status()["stacks"]["not_copied"])
 
 
 @pytest.mark.parametrize("disguise, words", [("version", "Java 99"), ("layout", "layout")])
