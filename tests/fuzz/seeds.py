@@ -2,6 +2,7 @@
 Makes those fuzzers' first inputs in DIRECTORY/NAME, from the project's own workloads and files."""
 
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -27,6 +28,15 @@ def output_of(*command: str | Path, **options: Any) -> bytes:
 
 def c_binary(compiler: str, *flags: str) -> bytes:
     return output_of(compiler, WORKLOADS / "jit.c", "-D_GNU_SOURCE", "-O2", *SMALL, *flags)
+
+
+def dwarf_seeds() -> list[bytes]:
+    compressed = c_binary("gcc", "-g", "-gz")
+    # Two sections claim to be large, and compressed in no way.
+    header = re.compile(rb"\x01\0{7}..\0{6}(?=\x01\0{7}\x78)", re.DOTALL)
+    lying, n = header.subn(lambda _: struct.pack("<QQ", 0, 1 << 28), compressed, 2)
+    assert n > 0
+    return [c_binary("gcc", "-g"), c_binary("clang", "-gdwarf-4"), compressed, lying]
 
 
 def pclntab_head(program: bytes) -> tuple[bytes, int]:
@@ -158,7 +168,7 @@ def config_files() -> list[bytes]:
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "blocks": lambda: [bytes([kind]) + bytes(size) for kind in range(6) for size in range(12)],
     "config": config_files,
-    "dwarf": lambda: [c_binary("gcc", "-g"), c_binary("gcc", "-g", "-gz"), c_binary("clang", "-gdwarf-4")],
+    "dwarf": dwarf_seeds,
     "elf": lambda: [c_binary("gcc"), c_binary("gcc", "-s", "-no-pie"), c_binary("gcc", *X86_32)],
     "go": go_seeds,
     "hotspot": hotspot_seeds,

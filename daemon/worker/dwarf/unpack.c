@@ -43,7 +43,7 @@ static Section find_section(Elf *file, const char *name) {
                 return (Section){ raw->d_buf, raw->d_size, raw->d_size };
 
         size_t prefix = gelf_fsize(file, ELF_T_CHDR, 1, EV_CURRENT);
-        if (!gelf_getchdr(section, &compressed) || raw->d_size < prefix)
+        if (!gelf_getchdr(section, &compressed) || raw->d_size < prefix || compressed.ch_type == 0)
                 return (Section){};
         return (Section){ (const uint8_t *) raw->d_buf + prefix, raw->d_size - prefix,
                           MIN(compressed.ch_size, IMAGE_SIZE_MAX), compressed.ch_type };
