@@ -49,5 +49,7 @@ int main(int argc, char *argv[]) {
 
         int r = fetch(argv[1]);
         nftw(cache, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-        return -r;
+
+        /* libdebuginfod 0.188 leaves a stream open, which a leak check at exit would turn into a failure. */
+        _exit(-r);
 }
