@@ -73,7 +73,7 @@ typedef struct SignalTrampoline {
         const char *code;
         /* The part of it that this holds for. A handler's return address is looked up at -1, and a thread is
          * at the end during the system call. */
-        int8_t first, last;
+        int first, last;
         uint16_t offsets[ARCH_REGISTER_COUNT]; /* from sp; 0 for a register that is not saved */
 } SignalTrampoline;
 

@@ -45,6 +45,7 @@ typedef struct UnwindRule {
         uint8_t return_register;
         uint8_t has_frame_record : 1; /* fp points at the caller's fp and the return address */
         uint8_t is_inferred : 1;      /* its file has no rule for this code */
+        uint8_t reserved : 6;         /* Rules are compared and hashed as bytes. */
         uint8_t n_cfa_steps, n_steps;
 } UnwindRule;
 

@@ -111,7 +111,7 @@ def place_of(frame: perf_script.PerfFrame) -> str:
 
 
 def missed_names(ours: Sequence[Trace], theirs: Sequence[Trace]) -> collections.Counter[str]:
-    """The two sample at different moments, so their shares of named frames differ by chance. This does not."""
+    """The two take different samples, so their shares of named frames differ by chance. This does not."""
     named = {place for trace in theirs for place in trace.named_places}
     return collections.Counter(
         name for trace in ours for name in trace.names if name in named for _ in range(trace.weight)

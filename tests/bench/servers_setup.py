@@ -142,7 +142,8 @@ SERVERS = [
             **ZONE,
             "named.conf": """
                 options { directory "@DIR@"; pid-file none; session-keyfile none; recursion no; notify no;
-                          dnssec-validation no; listen-on port @PORT@ { 127.0.0.1; }; listen-on-v6 { none; }; };
+                          dnssec-validation no;
+                          listen-on port @PORT@ { 127.0.0.1; }; listen-on-v6 { none; }; };
                 controls { };
                 zone "example" { type primary; file "zone"; };
             """,

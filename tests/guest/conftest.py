@@ -2,6 +2,8 @@ import pytest
 from harness.fixtures import *  # noqa: F401, F403
 from harness.machine import Engine
 
+pytest.register_assert_rewrite("binaries")
+
 
 @pytest.fixture(scope="session")
 def docker():

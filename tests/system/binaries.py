@@ -16,15 +16,24 @@ def program(name):
     return workload(f"matrix/{name}")
 
 
-def play_all(daemon, paths, *scenes, milliseconds=MILLISECONDS, last="finale"):
+def warm_up(daemon):
+    """A scene is too short to outlast perfd's start on a slow machine, where samples are hurried."""
+    wait_for(lambda: "kernel_names" in daemon.status()["features"])
+    with Spawner() as spawn:
+        process = spawn(program("scenes-gcc"), 600_000, "library")
+        daemon.wait_for_stacks(ENOUGH, "_start", "__libc_start_main", pid=process.pid)
+    return daemon
+
+
+def play_all(daemon, paths, *scenes, milliseconds=MILLISECONDS, last="finale", env=None):
     """For each program, the stacks of its whole run, with only their user frames. They run at once."""
     with Spawner() as spawn:
-        processes = [spawn(path, milliseconds, *scenes, stdout=subprocess.PIPE) for path in paths]
+        processes = [spawn(path, milliseconds, *scenes, stdout=subprocess.PIPE, env=env) for path in paths]
         for process in processes:
             process.stdout.read()
             assert process.poll() is None
         for process in processes if last else ():
-            daemon.wait_for_stacks(1, last, pid=process.pid)
+            daemon.wait_for_stacks(1, last, pid=process.pid, from_="-10m")
         rate = daemon.frequency * (0.3 if last else 0.8)
         return [settled(daemon, cpu_seconds(process.pid) * rate, pid=process.pid) for process in processes]
 
@@ -42,7 +51,7 @@ def settled(daemon, at_least, **selection):
     counts = []
 
     def has_stopped_growing():
-        stacks = daemon.folded(**selection)
+        stacks = daemon.folded(from_="-10m", **selection)
         counts.append(count(stacks))
         return len(counts) >= 3 and counts[-1] == counts[-3] >= at_least and stacks
 
@@ -101,6 +110,15 @@ def assert_stubs(stacks, *names):
     callees = {frame for stack in stacks for frame in stack.frames if stack.has("play_plt", frame)}
     assert {f"{name}@plt" for name in names} <= callees
     assert not any(callee.startswith("scenes-") for callee in callees)
+
+
+def assert_binding(daemon, variant):
+    """Every call into a library goes through ld.so's resolver, whose frame is like no other."""
+    path = program(f"scenes-{variant}")
+    stacks = play(daemon, path, "library", milliseconds=2 * MILLISECONDS, env={"LD_BIND_NOT": "1"})
+    resolving = [stack for stack in stacks if "compare" in stack.frames[:-2]]
+    assert_reaches(resolving, "main", "play_library")
+    assert_complete(resolving)
 
 
 def assert_assembly(stacks):

@@ -5,14 +5,12 @@ import shutil
 import subprocess
 
 import pytest
-
-pytest.register_assert_rewrite("binaries")
-
 from binaries import (
     ASSEMBLY_SCENES,
     CHAIN,
     SCENES,
     assert_assembly,
+    assert_binding,
     assert_complete,
     assert_reaches,
     assert_scenes,
@@ -23,6 +21,7 @@ from binaries import (
     play_all,
     play_variants,
     program,
+    warm_up,
 )
 from harness import count
 
@@ -35,7 +34,7 @@ CLONING = "gcc static musl musl-static".split()
 
 @pytest.fixture(scope="module")
 def daemon(shared_daemon):
-    return shared_daemon
+    return warm_up(shared_daemon)
 
 
 def run(*command):
@@ -150,6 +149,11 @@ def test_libraries_that_take_turns_at_one_address(daemon):
     assert_complete(stacks)
 
 
+@pytest.mark.parametrize("variant", ["gcc", "i386"])
+def test_lazy_binding(daemon, variant):
+    assert_binding(daemon, variant)
+
+
 def test_one_library_at_two_addresses(daemon):
     stacks = play(daemon, program("scenes-extras"), "twice", milliseconds=200)
     assert_reaches(stacks, "main", "play_twice", "first_work")
@@ -171,13 +175,16 @@ def test_the_dynamic_linker_at_start_up(daemon, container, variant):
     "algorithm", ["rsa2048", "ecdhp256", "-evp sha256", "-evp sha512", "-evp aes-128-gcm"]
 )
 def test_libcrypto(daemon, container, algorithm):
+    not_copied = daemon.status()["stacks"]["not_copied"]
     box = container(namespaces=())
     box.spawn(
         "openssl", "speed", "-seconds", "30", "-bytes", "8192", *algorithm.split(), stderr=subprocess.DEVNULL
     )
     stacks = daemon.wait_for_stacks(150, cgroup=box.cgroup)
     assert count(stacks, "__libc_start_main") >= 0.9 * count(stacks)
-    assert_complete([stack for stack in stacks if stack.comm == "openssl"])
+    # On a crowded machine, other processes' stacks can fill the ring.
+    cut = [stack for stack in stacks if stack.comm == "openssl" and stack.truncated]
+    assert count(cut) <= daemon.status()["stacks"]["not_copied"] - not_copied, cut
 
 
 def test_patterns_that_pcre2_has_compiled(daemon, container):

@@ -172,6 +172,14 @@ static bool narrow_to_section(Elf *elf, uint64_t address, Answer *answer) {
         return !has_sections;
 }
 
+/* The linker pastes each of these together into one function, of which a symbol may cover only a piece. */
+static bool is_init_or_fini(Elf *elf, uint64_t address) {
+        GElf_Shdr header;
+
+        return (elf_section_by_name(elf, ".init", &header) && address - header.sh_addr < header.sh_size) ||
+               (elf_section_by_name(elf, ".fini", &header) && address - header.sh_addr < header.sh_size);
+}
+
 static Text text_of(const ElfSource *source, const Segment *segment) {
         size_t file_size;
         const uint8_t *file = (const uint8_t *) elf_rawfile(source->elf, &file_size);
@@ -193,6 +201,8 @@ infer_rule(ElfSource *source, const Text *text, const PltStub *stub, uint64_t ad
         Stretch stretch = { answer->span.start, answer->span.end };
         if (stub)
                 stretch.is_function = stub->callee || stub->resolver;
+        else if (is_init_or_fini(source->elf, address))
+                stretch.is_function = true;
         else
                 symtab_narrow_stretch(source->symtab, address, &stretch);
         inference_look_up(source->inference, text, stretch, address, answer);

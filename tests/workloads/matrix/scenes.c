@@ -138,7 +138,10 @@ static KEEP __attribute__((aligned(4096))) void play_plt(void) {
 }
 
 static KEEP int compare(const void *a, const void *b) {
-        return strcmp(a, b);
+        int order = strcmp(a, b);
+
+        STAY();
+        return order;
 }
 
 static KEEP void play_library(void) {
