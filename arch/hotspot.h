@@ -59,6 +59,8 @@ typedef struct HotspotCpu {
                 SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_size, GArray *stretches);
         /* The offset of the first stub that opens a frame at or after from, or size. */
         size_t (*next_stub)(const uint8_t *code, size_t size, size_t from);
+        /* Likewise, of what may be the first return. */
+        size_t (*next_return)(const uint8_t *code, size_t size, size_t from);
         /* The bytes that a compiled method pushes below its frame before it calls the stub of this name. */
         unsigned (*pushed_for)(const char *stub);
         /* If the code opens with the safepoint of a loop, the bytes up to the end of the loop. Else 0. */

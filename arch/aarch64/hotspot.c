@@ -175,11 +175,19 @@ survey_code(SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_si
                 survey_frames(&survey, kind == SURVEY_METHOD);
 }
 
-static size_t next_stub(const uint8_t *code, size_t size, size_t from) {
+static size_t next_offset(const uint8_t *code, size_t size, size_t from, Opcode opcode) {
         const Survey survey = { code, (ssize_t) (size / sizeof(uint32_t)) };
-        ssize_t at = find(&survey, (ssize_t) ((from + 3) / sizeof(uint32_t)), survey.length, PUSH_RECORD);
+        ssize_t at = find(&survey, (ssize_t) ((from + 3) / sizeof(uint32_t)), survey.length, opcode);
 
         return at < 0 ? size : at * sizeof(uint32_t);
+}
+
+static size_t next_stub(const uint8_t *code, size_t size, size_t from) {
+        return next_offset(code, size, from, PUSH_RECORD);
+}
+
+static size_t next_return(const uint8_t *code, size_t size, size_t from) {
+        return next_offset(code, size, from, BRANCH_OR_RETURN_TO_REGISTER);
 }
 
 /* With what the stub pushes itself, since no return address on the stack tells where that ends. */
@@ -215,6 +223,7 @@ static const HotspotCpu cpu = {
         .detours = { { SAVED_AT(FP, 8), VALUE_OF(FP, 16), SAVED_AT(FP, 0) } },
         .survey = survey_code,
         .next_stub = next_stub,
+        .next_return = next_return,
         .pushed_for = pushed_for,
         .loop_tail = loop_tail,
 };

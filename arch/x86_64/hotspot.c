@@ -233,9 +233,11 @@ survey_code(SurveyKind kind, const uint8_t *code, size_t size, uint32_t frame_si
 }
 
 static size_t next_stub(const uint8_t *code, size_t size, size_t from) {
-        ssize_t at = FIND(&((Survey){ code, size }), from, size, ENTER);
+        return MIN((size_t) FIND(&((Survey){ code, size }), from, size, ENTER), size);
+}
 
-        return at < 0 ? size : (size_t) at;
+static size_t next_return(const uint8_t *code, size_t size, size_t from) {
+        return MIN((size_t) FIND(&((Survey){ code, size }), from, size, "\xc3"), size);
 }
 
 static unsigned pushed_for(const char *stub) {
@@ -274,6 +276,7 @@ static const HotspotCpu cpu = {
         .detours = { { VALUE_OF(RAX, 0), VALUE_OF(RSP, 0) }, { SAVED_AT(R13, 0), VALUE_OF(R13, 8) } },
         .survey = survey_code,
         .next_stub = next_stub,
+        .next_return = next_return,
         .pushed_for = pushed_for,
         .loop_tail = loop_tail,
 };

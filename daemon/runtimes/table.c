@@ -1,7 +1,7 @@
-#include "daemon/runtimes/hotspot/hotspot.h"
 #include "daemon/runtimes/python/python.h"
 #include "daemon/runtimes/runtime.h"
 
+extern const RuntimeModule hotspot_module;
 extern const RuntimeModule v8_module;
 
 const RuntimeModule *const runtime_modules[] = {

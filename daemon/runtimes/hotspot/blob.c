@@ -84,7 +84,7 @@ static int compare_stubs(const void *a, const void *b) {
 }
 
 /* The JVM tells where some of its routines begin, but not where they end, nor where the others are. So a
- * name holds only as far as the next routine that opens a frame. */
+ * name holds up to the next routine that opens a frame, or for one that has none up to its first return. */
 static void name_routines(Blob *blob, const Layout *layout, Target *target, const uint8_t *code) {
         GArray *stubs = g_array_new(false, false, sizeof(Stub));
         size_t size = blob->end - blob->start;
@@ -103,8 +103,12 @@ static void name_routines(Blob *blob, const Layout *layout, Target *target, cons
                 if (is_alias)
                         continue;
 
-                Stub stub = { start, arch_hotspot->next_stub(code, size, start + 1),
-                              stub_frame_new(blob, routine->name, FRAME_NATIVE) };
+                bool links = arch_hotspot->next_stub(code, size, start) == start;
+                size_t end = arch_hotspot->next_stub(code, size, start + 1);
+                if (!links)
+                        end = MIN(end, arch_hotspot->next_return(code, size, start) + 1);
+
+                Stub stub = { start, end, links, stub_frame_new(blob, routine->name, FRAME_NATIVE) };
                 g_array_append_val(stubs, stub);
         }
 
@@ -308,8 +312,8 @@ const Site *blob_find_site(const Blob *blob, uint32_t offset) {
         return n > 0 && offset < blob->sites[n - 1]->end ? blob->sites[n - 1] : NULL;
 }
 
-const Frame *blob_stub_frame(const Blob *blob, uint32_t offset) {
+const Stub *blob_find_stub(const Blob *blob, uint32_t offset) {
         size_t n = PARTITION_POINT(i, blob->n_stubs, blob->stubs[i].start <= offset);
 
-        return n > 0 && offset < blob->stubs[n - 1].end ? blob->stubs[n - 1].frame : blob->frame;
+        return n > 0 && offset < blob->stubs[n - 1].end ? &blob->stubs[n - 1] : NULL;
 }

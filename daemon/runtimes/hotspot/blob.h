@@ -40,6 +40,7 @@ typedef struct Site {
 /* A part of a blob of stubs that has a name of its own. */
 typedef struct Stub {
         uint32_t start, end;
+        bool links_frame;
         Frame *frame;
 } Stub;
 
@@ -81,5 +82,4 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Blob, blob_free)
 /* Each may return NULL. */
 const Shape *blob_find_shape(const Blob *blob, uint32_t offset);
 const Site *blob_find_site(const Blob *blob, uint32_t offset);
-
-const Frame *blob_stub_frame(const Blob *blob, uint32_t offset);
+const Stub *blob_find_stub(const Blob *blob, uint32_t offset);

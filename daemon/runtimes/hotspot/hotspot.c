@@ -1,6 +1,5 @@
 /* The HotSpot JVM. Its frames are all in the copy of the stack, so nothing is captured at the sample. */
 
-#include "daemon/runtimes/hotspot/hotspot.h"
 #include "daemon/runtimes/hotspot/step.h"
 
 /* A busy host drains its rings often, and each batch of samples has much the same code checked. */

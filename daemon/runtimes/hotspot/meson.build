@@ -1,4 +1,4 @@
-hotspot_sources = files(
+runtime_sources += files(
         'blob.c',
         'counters.c',
         'entry.c',
@@ -9,4 +9,3 @@ hotspot_sources = files(
         'refresh.c',
         'scopes.c',
         'step.c')
-runtime_sources += hotspot_sources

@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 
 #include "daemon/runtimes/hotspot/method.h"
@@ -115,6 +116,10 @@ static bool read_names(Method *method, const Layout *layout, Target *target, uin
         return true;
 }
 
+static int compare_lines(const void *a, const void *b) {
+        return CMP(((const Line *) a)->bytecode, ((const Line *) b)->bytecode);
+}
+
 /* The table follows the bytecode. A byte holds both steps if they are small. */
 static void read_lines(Method *method, const Layout *layout, Target *target, uint64_t end) {
         uint64_t table = method->code + method->code_size;
@@ -136,6 +141,7 @@ static void read_lines(Method *method, const Layout *layout, Target *target, uin
         }
 
         if (!stream.overrun) {
+                qsort(lines, n, sizeof(Line), compare_lines);
                 method->lines = g_memdup2(lines, n * sizeof(Line));
                 method->n_lines = n;
         }
@@ -201,17 +207,10 @@ bool method_has_large_loader(const Method *method, const Layout *layout, Target 
         return class != 0;
 }
 
-/* The table is in the order of the class file, which need not be that of the bytecode. */
 static uint32_t line_of(const Method *method, uint32_t bytecode) {
-        const Line *best = NULL;
+        size_t n = PARTITION_POINT(i, method->n_lines, method->lines[i].bytecode <= bytecode);
 
-        if (bytecode >= method->code_size)
-                return 0;
-
-        FOREACH_ARRAY (line, method->lines, method->n_lines)
-                if (line->bytecode <= bytecode && (!best || line->bytecode >= best->bytecode))
-                        best = line;
-        return best ? best->number : 0;
+        return n > 0 && bytecode < method->code_size ? method->lines[n - 1].number : 0;
 }
 
 const MethodFrame *method_frame(Method *method, uint32_t bytecode, bool inlined) {

@@ -223,34 +223,53 @@ static bool leave_by_pushed_fp(Step *step) {
         return false;
 }
 
+static bool leave_linked_stub(Step *step) {
+        return step->blob->links_frames && may_own_fp(step) &&
+               (leave(step, &arch_hotspot->linked, 0, CALLERS_ANY) ||
+                leave(step, &arch_hotspot->linked, PUSHES_BEFORE_LINK, CALLERS_GENERATED));
+}
+
 /* Stubs are written by hand, and say little about their frames. */
-static bool step_stub(Step *step) {
+static bool leave_stub(Step *step, bool *ret_had_frame) {
         const HotspotCpu *cpu = arch_hotspot;
         const Blob *blob = step->blob;
         bool interrupted = step->unwinder->interrupted, is_sized = blob->frame_size > 0;
-
-        if (step->pc == step->lookup->jvm->call_return) {
-                append_word(step, "call_stub", FRAME_PLUMBING, true);
-                return leave(step, &cpu->linked, 0, CALLERS_ANY);
-        }
-
-        runtime_append(step->walk, blob_stub_frame(blob, offset_of(step)));
-
         const Shape *shape = interrupted ? blob_find_shape(blob, offset_of(step)) : NULL;
+
+        *ret_had_frame = true;
         if (shape)
                 return leave(step, shape, 0, CALLERS_ANY);
-
-        if (is_sized && !interrupted && leave(step, &cpu->sized, 0, CALLERS_GENERATED))
-                return true;
-        if (blob->links_frames && may_own_fp(step) &&
-            (leave(step, &cpu->linked, 0, CALLERS_ANY) ||
-             leave(step, &cpu->linked, PUSHES_BEFORE_LINK, CALLERS_GENERATED)))
+        if ((is_sized && !interrupted && leave(step, &cpu->sized, 0, CALLERS_GENERATED)) ||
+            leave_linked_stub(step))
                 return true;
         if (is_sized)
                 return leave(step, &cpu->sized, 0, CALLERS_GENERATED);
+
+        *ret_had_frame = false;
         return leave(step, &cpu->bare, 0, CALLERS_ANY) ||
                (blob->links_frames && interrupted && leave_by_pushed_fp(step)) ||
                leave(step, &cpu->bare, PUSHES_IN_STUB, CALLERS_GENERATED);
+}
+
+static bool step_stub(Step *step) {
+        const Jvm *jvm = step->lookup->jvm;
+
+        if (step->pc == jvm->call_return) {
+                append_word(step, "call_stub", FRAME_PLUMBING, true);
+                return leave(step, &arch_hotspot->linked, 0, CALLERS_ANY);
+        }
+
+        const Stub *stub = blob_find_stub(step->blob, offset_of(step));
+        bool had_frame, has_left = leave_stub(step, &had_frame);
+
+        /* Between one frame's routine and the next may lie others that have none. Called from C, they pass
+         * for having their caller's. */
+        if (stub && stub->links_frame &&
+            !(has_left && had_frame && code_cache_find(&jvm->cache, unwinder_address(step->unwinder))))
+                stub = NULL;
+
+        runtime_append(step->walk, stub ? stub->frame : step->blob->frame);
+        return has_left;
 }
 
 static bool step_adapter(Step *step) {
