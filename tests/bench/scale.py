@@ -91,7 +91,7 @@ def measure(cpus: int, processes: int, cgroups: int, warm_up: int, seconds: int,
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--warm-up", type=int, default=20, help="seconds before the CPU time counts")
-    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--seconds", type=int, default=52)
     parser.add_argument("--divisor", type=int, action="append", help="of the size; by default 10, then 1")
     parser.add_argument("--verbose", action="store_true", help="also print the status board")
     arguments = parser.parse_args()
