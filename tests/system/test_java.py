@@ -213,7 +213,7 @@ def test_hidden_classes_show_no_address(shared_daemon, play):
     shared_daemon.wait_for_stacks(
         50, "Scenes.lambda", "Scenes$$Lambda.applyAsInt", *body, **selection, plumbing="true"
     )
-    reply = shared_daemon.get("/samples", **selection, plumbing="true", lines="true", top=1000).text
+    reply = shared_daemon.get("/profile", **selection, plumbing="true", lines="true").text
     assert "Passing00.run" in reply and not re.search("0x[0-9a-f]{9}", reply)
 
 
