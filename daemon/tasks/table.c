@@ -26,29 +26,29 @@ Thread *table_find(const Tasks *tasks, uint32_t tid) {
 }
 
 static void namespace_leave(Tasks *tasks, Thread *thread, NamespaceKind kind) {
-        Namespace *namespace = thread->namespaces[kind];
+        Namespace *ns = thread->namespaces[kind];
 
-        if (!namespace || thread->exited)
+        if (!ns || thread->exited)
                 return;
-        g_queue_unlink(&namespace->members, &thread->namespace_links[kind]);
-        if (namespace->members.length == 0)
-                g_hash_table_remove(tasks->namespaces, GSIZE_TO_POINTER(namespace->id.inode));
+        g_queue_unlink(&ns->members, &thread->namespace_links[kind]);
+        if (ns->members.length == 0)
+                g_hash_table_remove(tasks->namespaces, GSIZE_TO_POINTER(ns->id.inode));
 }
 
-static void namespace_enter(Tasks *tasks, Thread *thread, NamespaceKind kind, Namespace *namespace) {
-        if (thread->namespaces[kind] == namespace)
+static void namespace_enter(Tasks *tasks, Thread *thread, NamespaceKind kind, Namespace *ns) {
+        if (thread->namespaces[kind] == ns)
                 return;
 
         namespace_leave(tasks, thread, kind);
         g_clear_pointer(&thread->namespaces[kind], g_rc_box_release);
-        thread->namespaces[kind] = g_rc_box_acquire(namespace);
+        thread->namespaces[kind] = g_rc_box_acquire(ns);
         thread_changed(thread);
 
         if (thread->exited)
                 return;
-        if (namespace->members.length == 0)
-                g_hash_table_insert(tasks->namespaces, GSIZE_TO_POINTER(namespace->id.inode), namespace);
-        g_queue_push_tail_link(&namespace->members, &thread->namespace_links[kind]);
+        if (ns->members.length == 0)
+                g_hash_table_insert(tasks->namespaces, GSIZE_TO_POINTER(ns->id.inode), ns);
+        g_queue_push_tail_link(&ns->members, &thread->namespace_links[kind]);
 }
 
 void table_set_namespaces(Tasks *tasks,
@@ -59,18 +59,18 @@ void table_set_namespaces(Tasks *tasks,
                 if (id->inode == 0)
                         continue;
 
-                Namespace *namespace = g_hash_table_lookup(tasks->namespaces, GSIZE_TO_POINTER(id->inode));
-                if (namespace) {
+                Namespace *ns = g_hash_table_lookup(tasks->namespaces, GSIZE_TO_POINTER(id->inode));
+                if (ns) {
                         if (!tasks->settled)
-                        namespace->id.started = MIN(namespace->id.started, id->started);
-                        namespace_enter(tasks, thread, kind, namespace);
+                                ns->id.started = MIN(ns->id.started, id->started);
+                        namespace_enter(tasks, thread, kind, ns);
                         continue;
                 }
 
-                namespace = g_rc_box_new0(Namespace);
-                namespace->id = *id;
-                namespace_enter(tasks, thread, kind, namespace);
-                g_rc_box_release(namespace);
+                ns = g_rc_box_new0(Namespace);
+                ns->id = *id;
+                namespace_enter(tasks, thread, kind, ns);
+                g_rc_box_release(ns);
         }
         thread->known |= THREAD_NAMESPACES;
 }

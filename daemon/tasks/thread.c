@@ -49,8 +49,8 @@ Thread *thread_ref(Thread *thread) {
 static void thread_clear(void *p) {
         Thread *thread = p;
 
-        FOREACH_ARRAY (namespace, thread->namespaces, NAMESPACE_KIND_COUNT)
-                g_clear_pointer(namespace, g_rc_box_release);
+        FOREACH_ARRAY (ns, thread->namespaces, NAMESPACE_KIND_COUNT)
+                g_clear_pointer(ns, g_rc_box_release);
         process_unref(thread->process);
         g_free(thread->labels);
 }

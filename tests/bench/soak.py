@@ -1,6 +1,6 @@
 #!/usr/bin/python3
-"""Memory and descriptors over a long run with fork storms, containers and mounts that come and go, and steady
-queries. Fails if they grow, or if a mount stays busy. Run it as root."""
+"""Memory and descriptors over a long run with fork storms, containers and mounts that come and go, and
+steady queries. Fails if they grow, or if a mount stays busy. Run it as root."""
 
 import argparse
 import collections
