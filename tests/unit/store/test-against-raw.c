@@ -51,10 +51,17 @@ typedef struct Question {
         const char *focus;
 } Question;
 
+static const char *intern(const char *text) {
+        static GStringChunk *strings;
+
+        strings = strings ?: g_string_chunk_new(MIB);
+        return g_string_chunk_insert_const(strings, text);
+}
+
 static const char *intern_number(uint64_t number) {
         g_autofree char *text = g_strdup_printf("%" G_GUINT64_FORMAT, number);
 
-        return g_intern_string(text);
+        return intern(text);
 }
 
 static void record_sample(void *userdata, const Sample *sample) {
@@ -73,12 +80,12 @@ static void record_sample(void *userdata, const Sample *sample) {
                 { cgroup->container, cgroup->path, cgroup->image, cgroup->service_name ?: task->comm,
                   task->comm, intern_number(task->uid), netns, task->thread, intern_number(task->pid),
                   intern_number(sample->cpu) },
-                g_intern_string(stack->str),
-                g_intern_string(sample->frames[0]->name),
+                intern(stack->str),
+                intern(sample->frames[0]->name),
                 sample->in_kernel,
         };
         FOREACH_ARRAY (label, raw.labels, N_LABELS)
-                *label = g_intern_string(*label ?: "");
+                *label = intern(*label ?: "");
         g_array_append_val(((World *) userdata)->samples, raw);
 }
 
