@@ -178,10 +178,11 @@ uint64_t tasks_sampled_cgroup(const Tasks *tasks, const Record *record) {
         const Hierarchy *hierarchy = cgroups_hierarchy(tasks->cgroups);
         const SampleRecord *sample = &record->sample;
 
-        if (hierarchy->has_perf_events && sample->cgroup_id != 0)
-                return sample->cgroup_id;
+        /* Until some controller has been enabled, perf gives the root for every task. */
         if (hierarchy->is_v2 && sample->hints.known)
                 return sample->hints.cgroup_id;
+        if (hierarchy->has_perf_events && sample->cgroup_id != 0)
+                return sample->cgroup_id;
         return record->pid == 0 && !sample->registers.abi ? ROOT_CGROUP_ID : 0;
 }
 

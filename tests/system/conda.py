@@ -5,8 +5,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
-
 CACHE = Path(os.environ.get("PERFD_CACHE", Path.home() / ".cache/perfd"))
 ALL_RELEASES = os.environ.get("PERFD_RELEASES") == "all"
 
@@ -21,9 +19,7 @@ def conda_prefix(package, version):
     prefix = CACHE / f"conda/{package}-{version}"
     if not (prefix / "complete").exists():
         micromamba = shutil.which("micromamba", path=f"{os.environ['PATH']}:/usr/local/bin")
-        if not micromamba:
-            assert not ALL_RELEASES, "PERFD_RELEASES=all needs micromamba"
-            pytest.skip(f"{package} {version} needs micromamba")
+        assert micromamba, f"{package} {version} needs micromamba"
         command = [micromamba, "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
         subprocess.run([*command, f"{package}={version}"], check=True)
         (prefix / "complete").touch()

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conda import CACHE, conda_prefix
+from conda import CACHE, conda_prefix, releases
 from harness import SOURCE, count, free_port, request, wait_for
 from protobufs import pprof
 
@@ -16,7 +16,7 @@ ROOT = ("runtime.goexit", "runtime.main", "main.main")
 SPIN = ("main.outer", "main.middle", "main.inner", "main.spin")
 
 # One release for each layout of the pclntab. Debian's is 1.19.
-RELEASES = ["1.16", "debian", "1.26"]
+RELEASES = releases("1.16", "1.26")
 
 
 def go_build(release, output, source, *flags, ldflags=STRIP, cgo=False):
@@ -92,7 +92,7 @@ def test_stacks_are_those_of_the_runtime(shared_daemon, spawn, chains):
         ("debian", "exe", f"{STRIP} -linkmode=external"),
         ("debian", "pie", f"{STRIP} -linkmode=external"),
         ("debian", "pie", f"{STRIP} -linkmode=external -extldflags=-fuse-ld=lld"),
-        ("1.26", "pie", f"{STRIP} -linkmode=external -extldflags=-fuse-ld=lld"),
+        (RELEASES[-1], "pie", f"{STRIP} -linkmode=external -extldflags=-fuse-ld=lld"),
     ],
 )
 def test_ways_of_linking(shared_daemon, spawn, tmp_path, release, mode, ldflags):
@@ -143,7 +143,7 @@ def test_collector_and_scheduler(shared_daemon, spawn, chains):
     assert {stack.frames[0] for stack in marking} == {"runtime.goexit"}
 
 
-@pytest.mark.parametrize("release", ["debian", "1.26"])
+@pytest.mark.parametrize("release", releases("1.26"))
 def test_cgo(shared_daemon, spawn, tmp_path, release):
     program = go_build(release, tmp_path / "cgo", SOURCES / "cgo", ldflags="-w", cgo=True)
 

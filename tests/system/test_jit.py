@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conda import conda_prefix
+from conda import conda_prefix, releases
 from harness import NOBODY, SOURCE, count, wait_for
 
 SOURCES = SOURCE / "tests/workloads/runtimes"
@@ -131,7 +131,7 @@ def test_node(start_daemon, container, flag, argument):
     assert complete_share(stacks) >= 0.95
 
 
-@pytest.mark.parametrize("version", ["3.12", "3.13"])
+@pytest.mark.parametrize("version", releases("3.12", "3.13")[1:])  # Debian's has no -X perf.
 def test_python(shared_daemon, container, version):
     python = conda_prefix("python", version) / "bin/python"
     box = container()

@@ -1,6 +1,7 @@
 """The emulated PMU has a cycle counter and six others, any of which can count cycles as event 0x11."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import count, wait_for
@@ -21,6 +22,12 @@ def counted_for(daemon, seconds):
         return rows.get("cycles", {}).get("enabled_ns", 0) > seconds * 1e9 and rows
 
     return wait_for(enough, interval=0.5)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def perf_sees_cgroups():
+    """perf_event needs no enabling, but the kernel notices that only when some controller is enabled."""
+    Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+pids")
 
 
 @pytest.fixture
