@@ -74,7 +74,7 @@ static int expire(History *history, const Parts *parts, const Limits *limits) {
         g_auto(Parts) expired = {};
 
         VECTOR_FOREACH (part, parts)
-                if (end_of(part) <= cutoff)
+                if (end_of(part) <= cutoff && (expired.n == 0 || hour_of(part) == hour_of(expired.items)))
                         vector_push(&expired, *part);
         return expired.n > 0 ? remove_parts(history, &expired, true) : 0;
 }
@@ -222,17 +222,17 @@ static int take_step(History *history, const Limits *limits) {
         return roll_up(history, &parts, limits, false);
 }
 
+/* SQLite searches all its free pages for each one that it gives back, so they must not pile up. */
 int history_maintain(History *history, const Limits *limits) {
-        bool changed = false;
         int r;
 
         while ((r = take_step(history, limits)) > 0) {
-                changed = true;
-                if ((r = history_journal(history)) < 0)
-                        return r;
+                do
+                        r = history_journal(history) ?: database_shrink(&history->database);
+                while (r > 0);
+                if (r < 0)
+                        break;
         }
-        while (r >= 0 && changed && (r = database_shrink(&history->database)) > 0)
-                r = history_journal(history);
         return r;
 }
 

@@ -117,6 +117,11 @@ static void apply(Tasks *tasks, Inspection *inspection) {
         if (!snapshot->facts.known || thread->superseded)
                 return;
 
+        /* Its exit record may be older than perfd. Taken for alive, it would hand its namespaces on to those
+         * that get their numbers next. */
+        if (snapshot->is_exiting)
+                table_exit(tasks, thread, inspection->finished);
+
         if (inspection->with_process && !thread->process->complete)
                 apply_process(tasks, inspection);
 

@@ -8,7 +8,9 @@
 #include "daemon/tasks/procfs.h"
 
 #define STAT_FIELD_STATE 3
+#define STAT_FIELD_FLAGS 9
 #define STAT_FIELD_START_TIME 22
+#define PF_EXITING 0x4
 
 static const char *const namespace_names[NAMESPACE_KIND_COUNT] = { "net",  "uts", "ipc",   "pid",
                                                                    "user", "mnt", "cgroup" };
@@ -29,7 +31,8 @@ static Identity read_namespace(uint32_t tid, NamespaceKind kind) {
 }
 
 /* The name stands in parentheses, and may hold any byte itself. */
-static int read_stat(uint32_t tid, char name[static TASK_NAME_SIZE], nsec_t *ret_started) {
+static int
+read_stat(uint32_t tid, char name[static TASK_NAME_SIZE], nsec_t *ret_started, bool *ret_exiting) {
         g_autofree char *text = read_task_file(tid, "stat");
         const char *open = text ? strchr(text, '(') : NULL, *field = text ? strrchr(text, ')') : NULL;
 
@@ -37,10 +40,14 @@ static int read_stat(uint32_t tid, char name[static TASK_NAME_SIZE], nsec_t *ret
                 return -ESRCH;
         g_strlcpy(name, open + 1, MIN(field - open, TASK_NAME_SIZE));
 
-        for (unsigned i = STAT_FIELD_STATE; field && i <= STAT_FIELD_START_TIME; i++)
+        const char *flags = NULL;
+        for (unsigned i = STAT_FIELD_STATE; field && i <= STAT_FIELD_START_TIME; i++) {
                 field = strchr(field + 1, ' ');
+                flags = i == STAT_FIELD_FLAGS ? field : flags;
+        }
         if (!field)
                 return -EBADMSG;
+        *ret_exiting = strtoul(flags, NULL, 10) & PF_EXITING;
         *ret_started = strtoll(field, NULL, 10) * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK));
         return 0;
 }
@@ -101,13 +108,13 @@ int task_snapshot_read(
         nsec_t thread_started;
 
         int r = read_status(pid, tid, &snapshot->facts) ?:
-                        read_stat(pid, snapshot->comm, &snapshot->facts.started);
+                        read_stat(pid, snapshot->comm, &snapshot->facts.started, &snapshot->is_exiting);
         if (r < 0)
                 return r;
 
         if (tid == pid)
                 strcpy(snapshot->name, snapshot->comm);
-        else if ((r = read_stat(tid, snapshot->name, &thread_started)) < 0)
+        else if ((r = read_stat(tid, snapshot->name, &thread_started, &snapshot->is_exiting)) < 0)
                 return r;
 
         for (NamespaceKind kind = 0; kind < NAMESPACE_KIND_COUNT; kind++)

@@ -12,6 +12,7 @@ typedef struct TaskSnapshot {
         char name[TASK_NAME_SIZE];
         Identity namespaces[NAMESPACE_KIND_COUNT];
         TaskHints facts;
+        bool is_exiting;
         char *cgroup_path; /* with facts.cgroup_id, where a hierarchy was given */
 
         /* Of the process, where asked for. */

@@ -4,9 +4,12 @@ import functools
 import os
 import re
 import subprocess
+import time
+from datetime import datetime
+from pathlib import Path
 
 import pytest
-from harness import NOBODY, count, namespace_identity, wait_for
+from harness import NOBODY, children_of, count, namespace_identity, wait_for
 from harness.fixtures import daemon_factory
 
 KINDS = ("cgroup", "pid", "mnt", "net", "user", "uts", "ipc")
@@ -156,6 +159,23 @@ def test_a_reused_namespace_number_gives_two_groups(perfd, container, workload):
             box.run("sh", "-c", command, workload("chain"), capture_output=True, text=True).stdout.strip()
         )
     assert len(groups(perfd, 2, cgroup=box.cgroup, comm="chain", utsns=numbers[-1], by="utsns")) == 2
+
+
+def test_a_zombie_from_before_perfd_keeps_no_namespace_alive(start_daemon, spawn, workload):
+    """The new namespace mostly gets the old one's number, and must be dated by its own first process."""
+    parent = "import os, sys; os.fork() or os._exit(0); sys.stdin.read(); os.wait()"
+    old = spawn("unshare", "--pid", "python3", "-c", parent, stdin=subprocess.PIPE)
+    wait_for(lambda: any(") Z " in Path(f"/proc/{pid}/stat").read_text() for pid in children_of(old.pid)))
+    daemon = start_daemon(frequency=499)
+    wait_for(lambda: daemon.status()["samples"]["stored"] > 0 or spawn(workload("chain"), 0.02).wait())
+    old.communicate()
+    time.sleep(0.5)  # The kernel frees the number a little later.
+
+    began = time.time()
+    process = spawn("unshare", "--uts", "--ipc", "--cgroup", workload("chain"), 0.1)
+    for kind in ("utsns", "ipcns", "cgroupns"):
+        (group,) = groups(daemon, 1, pid=process.pid, comm="chain", by=kind)
+        assert datetime.fromisoformat(group["started"]).timestamp() > began - 0.1
 
 
 @pytest.mark.parametrize("way", ["thread", "leader"])

@@ -203,7 +203,8 @@ def test_unloaded_classes_leave_no_names(shared_daemon, spawn, jdk, tmp_path, fl
         return sum(name in seen for name in lasting) >= 2
 
     wait_for(classes_seen, "the classes that stay longer to be named", interval=0.5)
-    assert log.read_text().count("unloading class Passing") >= 4
+    wait_for(lambda: log.read_text().count("unloading class Passing") >= 4, "classes to be unloaded")
+    classes_seen()
 
 
 def test_hidden_classes_show_no_address(shared_daemon, play):
