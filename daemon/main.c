@@ -45,6 +45,8 @@ static void prepare_process(void) {
          * idle. */
         mallopt(M_MMAP_THRESHOLD, 256 * KIB);
         mallopt(M_ARENA_MAX, 2);
+        /* Each batch parks samples, and would otherwise fault the same pages in again. */
+        mallopt(M_TRIM_THRESHOLD, 2 * MIB);
 
         /* Before any thread exists, so that only the event loop sees them. */
         sigemptyset(&signals);

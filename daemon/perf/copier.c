@@ -158,7 +158,7 @@ _printf_(2, 0) static int on_libbpf_message(enum libbpf_print_level level,
 }
 
 static int copier_load(Copier *copier) {
-        CopierSettings settings = { .period = copier->period, .wakeup_bytes = copier->size / 3 };
+        CopierSettings settings = { .period = copier->period, .wakeup_bytes = copier->size / 2 };
 
         libbpf_set_print(on_libbpf_message);
         copier->object =

@@ -13,7 +13,7 @@
 #define PARKED_SIZE_BASE (32 * MIB)
 /* Every sample of a JVM waits for a read, so a whole drain must fit. */
 #define PARKED_SIZE_PER_CPU (512 * KIB)
-#define PARKED_SIZE_TRIMMED (2 * MIB)
+#define PARKED_SIZE_TRIMMED (4 * MIB)
 
 STATUS_COUNTER(samples, stored, "Samples that were stored");
 STATUS_COUNTER(samples, idle, "Timer ticks that found the CPU idle");

@@ -50,6 +50,7 @@ typedef enum CaptureState {
 struct Runtimes {
         Offload *offload;
         Symbols *symbols;
+        size_t module_size_max;
         Copier *copier;
         unsigned copier_generation;
         CaptureState captures[CAPTURE_PROGRAMS_MAX];

@@ -218,7 +218,7 @@ static int newest_first(const void *a, const void *b, void *userdata) {
 }
 
 void runtimes_sweep(Runtimes *runtimes, nsec_t now) {
-        size_t size_max = MODULE_SIZE_BASE + cpu_count_online() * MODULE_SIZE_PER_CPU;
+
         size_t sizes[CAPTURE_PROGRAMS_MAX] = {}, total = runtimes->frames_size;
 
         g_queue_sort(&runtimes->instances, newest_first, NULL);
@@ -229,7 +229,8 @@ void runtimes_sweep(Runtimes *runtimes, nsec_t now) {
                         file->public.module->sweep ? file->public.module->sweep(&instance->public, now) : 0;
                 bool is_over = instance->is_stale || !process_live_thread(instance->tenancy->process);
                 bool expired = now > instance->used + (is_over ? GONE_KEEP : IDLE_KEEP);
-                bool crowded = size > 0 && sizes[file->index] > 0 && sizes[file->index] + size > size_max;
+                bool crowded = size > 0 && sizes[file->index] > 0 &&
+                               sizes[file->index] + size > runtimes->module_size_max;
 
                 next = link->next;
                 if ((expired || crowded) && !instance->is_being_read) {
@@ -251,6 +252,7 @@ Runtimes *runtimes_new(Offload *offload, Symbols *symbols) {
         *runtimes = (Runtimes){
                 .offload = offload,
                 .symbols = symbols,
+                .module_size_max = MODULE_SIZE_BASE + cpu_count_online() * MODULE_SIZE_PER_CPU,
                 .wanting = g_ptr_array_new(),
                 .frames = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                 .older_frames = g_hash_table_new_full(NULL, NULL, NULL, g_free),

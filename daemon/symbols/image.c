@@ -31,7 +31,7 @@ typedef struct IdentifyJob {
         Symbols *symbols;
         MappedFile *file;
         Locator *locator;
-        bool found;
+        bool is_native_vdso, found;
         FileIdentity identity;
 } IdentifyJob;
 
@@ -92,6 +92,10 @@ void binding_set_unreachable(Binding *binding) {
         status_add(&symbols_unreachable_files, 1);
 }
 
+static bool mapping_is_native_vdso(const Mapping *mapping) {
+        return mapped_file_is_vdso(mapping->file) && vdso_is_native(mapping->start);
+}
+
 static void identify_run(Job *job) {
         IdentifyJob *identify = (IdentifyJob *) job;
         _cleanup_(located_clear) Located located = LOCATED_NONE;
@@ -111,6 +115,11 @@ static void identify_finish(Job *job) {
         else
                 binding_set_unreachable(binding);
 
+        if (binding->image && identify->is_native_vdso && !identify->symbols->vdso) {
+                identify->symbols->vdso = binding->image;
+                binding->image->n_refs++;
+        }
+
         mapped_file_unref(identify->file);
         g_free(identify->locator);
         g_free(identify);
@@ -118,6 +127,12 @@ static void identify_finish(Job *job) {
 
 /* Dev and inode in a record are not enough: inode numbers are re-used, and files are written over. */
 void binding_identify(Symbols *symbols, Binding *binding, const Thread *thread, const Mapping *mapping) {
+        if (symbols->vdso && mapping_is_native_vdso(mapping)) {
+                binding->image = symbols->vdso;
+                binding->image->n_refs++;
+                return;
+        }
+
         IdentifyJob *identify = g_new(IdentifyJob, 1);
 
         *identify = (IdentifyJob){
@@ -127,6 +142,7 @@ void binding_identify(Symbols *symbols, Binding *binding, const Thread *thread, 
                 .symbols = symbols,
                 .file = mapped_file_ref(mapping->file),
                 .locator = locator_new(thread, mapping),
+                .is_native_vdso = mapping_is_native_vdso(mapping),
         };
         binding->identifying = true;
         offload_submit(symbols->offload, &identify->job);

@@ -78,6 +78,7 @@ struct Symbols {
         Offload *offload;
         Worker *worker, *background_worker;
         GHashTable *images; /* by key */
+        Image *vdso;        /* of 64-bit processes, once it has been met */
         GPtrArray *wanting; /* of Layer, each with a reference to its image */
         GPtrArray *scratch; /* of FrameList, made for the current walk */
         GPtrArray *sought;  /* of lists of names */

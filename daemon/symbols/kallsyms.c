@@ -37,6 +37,10 @@ static void add_line(Kallsyms *kallsyms, char *line) {
                 kallsyms->text_start = symbol.address;
         else if (g_str_equal(name, "_etext"))
                 kallsyms->text_end = symbol.address;
+        else if (g_str_equal(name, "_sinittext"))
+                kallsyms->init_start = symbol.address;
+        else if (g_str_equal(name, "_einittext"))
+                kallsyms->init_end = symbol.address;
 
         /* __pfx_ and __cfi_ mark the padding before each function, and $x marks code on Arm. */
         if (!strchr("tTwW", type[1]) || name[0] == '$' || g_str_has_prefix(name, "__pfx_") ||

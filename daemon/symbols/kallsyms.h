@@ -15,6 +15,7 @@ typedef struct Kallsyms {
         /* By address, and apart because the file gives no sizes and unnamed code lies between them. */
         GHashTable *bpf_names;
         uint64_t text_start, text_end; /* of the kernel itself, which never changes */
+        uint64_t init_start, init_end; /* of its boot code, which stays on the first CPU's idle stack */
 } Kallsyms;
 
 /* Parses the format of /proc/kallsyms. Fails with -EPERM if the addresses are hidden. */

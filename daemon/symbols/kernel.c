@@ -145,7 +145,8 @@ static void read_start(Kernel *kernel) {
 }
 
 static bool is_core(const Kallsyms *kallsyms, uint64_t address) {
-        return address >= kallsyms->text_start && address < kallsyms->text_end;
+        return (address >= kallsyms->text_start && address < kallsyms->text_end) ||
+               (address >= kallsyms->init_start && address < kallsyms->init_end);
 }
 
 bool kernel_is_ready(Kernel *kernel, CallChain chain, nsec_t time) {

@@ -155,10 +155,9 @@ static int open_through_roots(const Locator *locator, struct stat *st) {
         return -ENOENT;
 }
 
-/* All 64-bit processes have the same vDSO as perfd. A 32-bit one, which lies below 4 GiB, has its own. */
 static int locate_vdso(const Locator *locator, Located *ret) {
         size_t size = locator->end - locator->start;
-        bool is_native = locator->start > UINT32_MAX;
+        bool is_native = vdso_is_native(locator->start);
 
         if (size > VDSO_SIZE_MAX)
                 return -EFBIG;

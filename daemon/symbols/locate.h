@@ -44,6 +44,11 @@ typedef struct Located {
 #define LOCATED_NONE ((Located){ .fd = -EBADF })
 void located_clear(Located *located);
 
+/* All 64-bit processes have the same vDSO as perfd. A 32-bit one, which lies below 4 GiB, has its own. */
+static inline bool vdso_is_native(uint64_t address) {
+        return address > UINT32_MAX;
+}
+
 int locate_mapped_file(const Locator *locator, Located *ret);
 int locate_perf_map(const Locator *locator, Located *ret);
 

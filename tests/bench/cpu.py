@@ -13,6 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 
 import perf_script  # noqa: E402
 from harness import Container, Daemon  # noqa: E402
+from harness.container import cgroup2_mount  # noqa: E402
 from mixed_load import mixed_load  # noqa: E402
 
 
@@ -46,6 +47,7 @@ def memory_bytes(pid: int) -> int:
 
 def measure_perf(cgroup: str, seconds: int, with_inlines: bool) -> dict[str, Cost]:
     costs = {}
+    freeze = cgroup2_mount() / cgroup.lstrip("/") / "cgroup.freeze"
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, Container(namespaces=()) as meter:
         data, text = Path(folder, "perf.data"), Path(folder, "script")
         meter.run(*perf_script.record_command(data, cgroup, seconds))
@@ -53,7 +55,10 @@ def measure_perf(cgroup: str, seconds: int, with_inlines: bool) -> dict[str, Cos
 
         for options in (("--no-inline",), ())[: 1 + with_inlines]:
             before = meter.cpu_seconds()
+            # With inlined calls it takes minutes, so it gets a CPU to itself.
+            freeze.write_text("0" if options else "1")
             perf_script.run_script(meter.command(*perf_script.script_command(data, options)), text)
+            freeze.write_text("0")
             stacks = list(perf_script.read_stacks(text))
             with_user = [frames for frames in stacks if perf_script.user_frames(frames)]
             complete = sum(map(perf_script.is_complete, with_user)) / len(with_user)
