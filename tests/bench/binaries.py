@@ -38,7 +38,7 @@ def build_huge(folder: Path) -> Path:
         g++ -O2 -g -fno-gnu-unique -c unit.cc main.cc
         ld -r --force-group-allocation unit.o -o copy.o
         objcopy --wildcard --localize-symbol='*' copy.o
-        g++ main.o $(yes copy.o | head -n 130) -o huge
+        g++ main.o $(yes copy.o | head -n 145) -o huge
     """
     subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
     return folder / "huge"
@@ -72,18 +72,17 @@ def one_huge_binary(folder: Path) -> None:
 
 def many_small_binaries(folder: Path) -> None:
     contents = workload("chain").read_bytes()
-    print("10,000 distinct binaries that each run for 3 ms, at 499 Hz")
-    with Container(namespaces=()) as meter, Daemon(frequency=499, wrapper=meter.command()) as daemon:
-        for i in range(1, 10001):
-            program = folder / f"program{i}"
-            program.write_bytes(contents + str(i).encode())
-            program.chmod(0o755)
-            subprocess.run([program, "0.003"], check=True)
-            if i % 2000 == 0:
-                cached = daemon.status()["symbols"]["binaries"]
-                print(
-                    f"  after {i:5}: {megabytes(meter):.1f} MB, {cached} binaries in the cache", flush=True
-                )
+    print("10,000 distinct binaries that each run for 20 ms, at 49 Hz")
+    with Container(namespaces=()) as meter, Container(namespaces=()) as box:
+        with Daemon(f"[sampling]\ninclude_cgroups = {box.cgroup}\n", wrapper=meter.command()) as daemon:
+            for i in range(1, 10001):
+                program = folder / f"program{i}"
+                program.write_bytes(contents + str(i).encode())
+                program.chmod(0o755)
+                box.run(program, 0.02)
+                if i % 2000 == 0:
+                    cached = daemon.status()["symbols"]["binaries"]
+                    print(f"  after {i:5}: {megabytes(meter):.1f} MB, {cached} in the cache", flush=True)
 
 
 def main() -> None:

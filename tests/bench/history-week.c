@@ -138,7 +138,9 @@ int week_generate(const Config *config, HostModel model, nsec_t end, Error *erro
         if ((r = store_open_sized(config, model.n_cpus, &store, error)) < 0)
                 return r;
         generator_feed(generator, store, end - NSEC_PER_HOUR, end);
+        /* Twice, since the writer may still be catching up, by an earlier clock. */
         skip_to(store, end + 10 * NSEC_PER_MINUTE);
+        skip_to(store, end + 15 * NSEC_PER_MINUTE);
         g_clear_pointer(&store, store_free);
 
         if ((r = database_open_writer(&copier.database, path)) >= 0 &&
