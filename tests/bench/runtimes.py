@@ -25,7 +25,7 @@ RUNTIMES = sorted(
 )
 RUNTIMES.remove("case")
 
-DRAIN_SECONDS = 0.6
+DRAIN_SECONDS = 1.2
 
 
 class Result(NamedTuple):
@@ -64,10 +64,10 @@ def take_reference(case: Case, pid: int, seconds: float) -> Reference | None:
         return None
 
 
-def measure(case: Case, seconds: float) -> Result:
+def measure(case: Case, seconds: float, frequency: int) -> Result:
     with Container(namespaces=()) as box, Container(namespaces=()) as meter:
         config = f"[sampling]\ninclude_cgroups = {box.cgroup}\n"
-        with Daemon(config, frequency=999, wrapper=meter.command()) as daemon:
+        with Daemon(config, frequency=frequency, wrapper=meter.command()) as daemon:
             time.sleep(DRAIN_SECONDS)
             idle_memory = sum(map(memory_bytes, meter.pids()))
             process = box.spawn(*case.command, stdout=subprocess.DEVNULL)
@@ -125,6 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=10, help="of each measurement")
     parser.add_argument("--runtime", action="append", choices=RUNTIMES, help="only this one")
+    parser.add_argument("--frequency", type=int, default=999, help="perfd's; the others stay at 999 Hz")
     arguments = parser.parse_args()
     subprocess.run([SOURCE / "tools/install-packages", "test", "runtimes"], check=True)
 
@@ -136,9 +137,9 @@ def main() -> None:
         cases = [native_case(folder), *(case for module in modules for case in module.cases(folder))]
 
         results: dict[str, Result] = {}
-        print(f"{'at 999 Hz':28}  samples    named  µs a sample  × native  MB over idle")
+        print(f"{f'at {arguments.frequency} Hz':28}  samples    named  µs a sample  × native  MB over idle")
         for case in cases:
-            results[case.name] = measure(case, arguments.seconds)
+            results[case.name] = measure(case, arguments.seconds, arguments.frequency)
             print_row(case.name, results[case.name], results[cases[0].name])
 
     for name, result in results.items():
