@@ -80,7 +80,7 @@ int open_in_root(int root_fd, const char *path, struct stat *ret_stat) {
         return open_resolved(root_fd, path, RESOLVE_IN_ROOT, ret_stat);
 }
 
-static int open_root_of(uint32_t tid) {
+int open_root_of(uint32_t tid) {
         char path[64];
 
         snprintf(path, sizeof(path), "/proc/%" PRIu32 "/root", tid);

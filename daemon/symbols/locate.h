@@ -58,5 +58,6 @@ int fd_reopen(int path_fd);
 /* An O_PATH descriptor of a regular file, which no link can lead out of the root. */
 int open_in_root(int root_fd, const char *path, struct stat *ret_stat);
 
+int open_root_of(uint32_t tid);
 /* The first root of the locator that can be opened. */
 int locator_open_root(const Locator *locator);

@@ -235,9 +235,15 @@ def test_html_profile_keeps_names_as_text(scene):
     assert "[truncated]" in page and page.count("</script>") == page.count("<script")
 
 
-def test_head_has_no_body(scene):
-    reply = scene.get("/profile", method="HEAD", format="folded")
-    assert reply.body == b""
+@pytest.mark.parametrize("form", ["json", "folded"])
+def test_head_has_no_body(scene, form):
+    head = f"HEAD /profile?format={form} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(scene.socket))
+        client.sendall(f"{head}GET /healthz HTTP/1.0\r\n\r\n".encode())
+        headers, _, rest = client.makefile("rb").read().partition(b"\r\n\r\n")
+    assert headers.startswith(b"HTTP/1.1 200")
+    assert rest.startswith(b"HTTP/1.1 200") or (rest == b"" and b"Connection: close" in headers)
 
 
 def test_big_replies_are_whole_however_they_are_coded():

@@ -97,6 +97,7 @@ static void peer_init_tcp(Peer *peer, int fd, const struct sockaddr_storage *add
         if (!endpoint_is_loopback(ours))
                 return;
         peer->transport = TRANSPORT_LOOPBACK;
+        peer->owner = UID_UNKNOWN; /* A local caller can choose among millions of addresses. */
 
         int r = socket_look_up(theirs, ours, &found);
         if (r < 0) {

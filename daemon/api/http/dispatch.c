@@ -122,8 +122,10 @@ static unsigned status_from_errno(int r) {
 static void request_park(Request *request) {
         Dispatcher *dispatcher = request->dispatcher;
 
+        /* A change that root has ordered is under way already, so its reply must not be shed. */
         pthread_mutex_lock(&dispatcher->lock);
-        bool has_room = !dispatcher->stopping && dispatcher->waiting->len < WAITING_MAX;
+        bool has_room = !dispatcher->stopping &&
+                        (dispatcher->waiting->len < WAITING_MAX || request->route->access == ACCESS_ADMIN);
         if (has_room)
                 g_ptr_array_add(dispatcher->waiting, request);
         pthread_mutex_unlock(&dispatcher->lock);
@@ -190,7 +192,12 @@ static void request_identify(void *userdata) {
         Request *request = userdata;
         Connection *connection = request->connection;
 
-        if (!connection->identified && !request->dispatcher->stopping) {
+        if (request->dispatcher->stopping) {
+                request_run(request);
+                return;
+        }
+
+        if (!connection->identified) {
                 connection->caller = peer_identify(&connection->peer);
                 connection->identified = true;
                 peer_done(&connection->peer);

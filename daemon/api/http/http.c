@@ -136,13 +136,14 @@ static struct MHD_Daemon *http_start_daemon(Http *http, unsigned flags, struct M
 }
 
 /* libmicrohttpd does not say what is wrong with a certificate. */
-static int certificate_check(const Config *config, Error *error) {
+static int certificate_check(const Config *config, char *certificate, char *key, Error *error) {
         gnutls_certificate_credentials_t credentials;
 
         int r = gnutls_certificate_allocate_credentials(&credentials);
         if (r >= 0) {
-                r = gnutls_certificate_set_x509_key_file(credentials, config->tls_certificate,
-                                                         config->tls_key, GNUTLS_X509_FMT_PEM);
+                r = gnutls_certificate_set_x509_key_mem(
+                        credentials, &(gnutls_datum_t){ (uint8_t *) certificate, strlen(certificate) },
+                        &(gnutls_datum_t){ (uint8_t *) key, strlen(key) }, GNUTLS_X509_FMT_PEM);
                 gnutls_certificate_free_credentials(credentials);
         }
         if (r < 0)
@@ -165,7 +166,7 @@ static int http_start_secure(Http *http, const Config *config, Error *error) {
             !g_file_get_contents(config->tls_key, &key, NULL, &failure))
                 return error_set(error, EIO, "cannot serve HTTPS: %s", failure->message);
 
-        int r = certificate_check(config, error);
+        int r = certificate_check(config, certificate, key, error);
         if (r < 0)
                 return r;
 

@@ -150,6 +150,10 @@ enum MHD_Result request_send_reply(Request *request) {
         if (!response)
                 return MHD_NO;
 
+        /* libmicrohttpd 0.9.75 would send the last chunk even for HEAD, where the next reply belongs. */
+        if (reply->pending && request->headers_only)
+                MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
+
         FOREACH_ARRAY (header, standard_headers, G_N_ELEMENTS(standard_headers))
                 if (!g_hash_table_contains(reply->headers, header->name))
                         MHD_add_response_header(response, header->name, header->value);

@@ -5,12 +5,11 @@
 #include <microhttpd.h>
 
 #include "daemon/api/http/connections.h"
+#include "daemon/api/http/dispatch.h"
 #include "daemon/api/route.h"
 
 #define REQUEST_TARGET_MAX (8 * KIB)
 #define REQUEST_BODY_MAX (64 * KIB)
-
-typedef struct Dispatcher Dispatcher;
 
 typedef struct Reply {
         unsigned status; /* 0 until there is a reply */
@@ -32,7 +31,7 @@ struct Request {
         size_t n_received;
 
         const Route *route; /* NULL if none fits */
-        bool has_token, forwarded;
+        bool has_token, forwarded, headers_only;
         Caller caller;
 
         RouteHandler handler;

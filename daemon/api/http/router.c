@@ -13,16 +13,16 @@ typedef struct Binding {
 
 struct Router {
         char *token;
-        pthread_mutex_t lock;
         GArray *bindings;
+        pthread_mutex_t lock;
         char **allowed_hosts;
 };
 
 Router *router_new(const char *token) {
         Router *router = g_new(Router, 1);
 
-        *router = (Router){ g_strdup(token), PTHREAD_MUTEX_INITIALIZER,
-                            g_array_new(false, false, sizeof(Binding)) };
+        *router = (Router){ g_strdup(token), g_array_new(false, false, sizeof(Binding)),
+                            PTHREAD_MUTEX_INITIALIZER };
         return router;
 }
 
@@ -34,9 +34,7 @@ void router_free(Router *router) {
 }
 
 void router_add(Router *router, const Route *route, void *userdata) {
-        pthread_mutex_lock(&router->lock);
         g_array_append_vals(router->bindings, &(Binding){ route, userdata }, 1);
-        pthread_mutex_unlock(&router->lock);
 }
 
 void router_set_allowed_hosts(Router *router, char **names) {
@@ -60,10 +58,10 @@ static GString *router_find(Router *router, Request *request, const char *method
         GString *methods = g_string_new(NULL);
         size_t best = 1;
 
-        if (strcmp(method, MHD_HTTP_METHOD_HEAD) == 0)
+        request->headers_only = strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
+        if (request->headers_only)
                 method = MHD_HTTP_METHOD_GET;
 
-        pthread_mutex_lock(&router->lock);
         const Binding *bindings = (const Binding *) router->bindings->data;
         FOREACH_ARRAY (binding, bindings, router->bindings->len)
                 best = MAX(best, route_fit(binding->route, request->path));
@@ -81,7 +79,6 @@ static GString *router_find(Router *router, Request *request, const char *method
                         request->userdata = binding->userdata;
                 }
         }
-        pthread_mutex_unlock(&router->lock);
         return methods;
 }
 

@@ -8,7 +8,7 @@ typedef struct Router Router;
 Router *router_new(const char *token);
 void router_free(Router *router);
 
-/* route is not copied. */
+/* Before the first request. route is not copied. */
 void router_add(Router *router, const Route *route, void *userdata);
 void router_set_allowed_hosts(Router *router, char **names);
 

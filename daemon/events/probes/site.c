@@ -15,15 +15,11 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
         return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static int open_root_of(uint32_t pid) {
-        g_autofree char *path = g_strdup_printf("/proc/%" PRIu32 "/root", pid);
-
-        return negative_errno(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
-}
-
 /* perfd's own root may be a container's, or have a private /tmp. */
 static uint32_t host_witness(void) {
-        return access("/proc/1/root", F_OK) < 0 && errno == EACCES ? getpid() : 1;
+        _cleanup_close_ int fd = open_root_of(1);
+
+        return fd == -EACCES ? getpid() : 1;
 }
 
 static int open_file(Site *site, uint32_t pid, const char *path) {

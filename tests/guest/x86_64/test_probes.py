@@ -72,6 +72,10 @@ def test_every_kind_under_the_shipped_unit(container, tmp_path):
         events = service.json("/recorder", pid=process.pid)["events"]
         assert [event["stack"][-1]["name"] for event in events] == [GETPGID] * 20
 
+        # With no cgroup, the path is the host's, though the unit has a /tmp of its own.
+        assert str(program).startswith(("/tmp/", "/var/tmp/"))
+        add_probes(service, f"host=uprobe:{program}:seldom")
+
 
 def test_errors_hotplug_and_kill(start_daemon, container, tmp_path):
     hooks = kernel_hooks()
