@@ -2,9 +2,10 @@ worker_sources = files(
         'elf-file.c',
         'find.c',
         'sandbox.c',
+        'section.c',
         'sources.c')
 worker_dependencies = [unwind, dependency('libelf'), dependency('libdw'), dependency('libseccomp'),
-                       dependency('libdeflate')]
+                       dependency('libdeflate'), dependency('libzstd')]
 
 subdir('elf')
 subdir('dwarf')

@@ -78,6 +78,35 @@ def test_inlined_calls_agree_with_addr2line(shared_daemon, spawn, tmp_path):
             assert stack.user[stack.user.index("holder") :] in chains
 
 
+@pytest.mark.parametrize("flags", [[], ["-flto"]], ids=["plain", "lto"])
+def test_inlined_cplusplus_keeps_its_scopes(shared_daemon, spawn, tmp_path, flags):
+    run("g++", "-O2", "-g", *flags, INLINED.with_suffix(".cc"), "-o", tmp_path / "program")
+    shared_daemon.wait_for_stacks(
+        30,
+        "main",
+        "shop::checkout",
+        "shop::checkout::{lambda}::operator()",
+        "shop::(anonymous namespace)::Till::add",
+        pid=spawn(tmp_path / "program", 60).pid,
+    )
+
+
+def test_code_that_the_linker_discarded_claims_no_address(shared_daemon, spawn, tmp_path):
+    # Three such units, so that a binary search of the ranges meets one first.
+    for i in range(3):
+        (tmp_path / f"{i}.c").write_text(f'void unused{i}(void) {{ __asm__(".skip 65536"); }}')
+    program = build(tmp_path, "-Wl,--gc-sections", *tmp_path.glob("*.c"))
+    shared_daemon.wait_for_stacks(30, *CALLS, pid=spawn(program, 60).pid)
+
+
+def test_a_debug_link_with_the_programs_own_name(shared_daemon, spawn, tmp_path):
+    program, debug = build(tmp_path), tmp_path / ".debug/program"
+    debug.parent.mkdir()
+    run("objcopy", "--only-keep-debug", program, debug)
+    run("objcopy", "--strip-debug", f"--add-gnu-debuglink={debug}", program)
+    shared_daemon.wait_for_stacks(30, *CALLS, pid=spawn(program, 60).pid)
+
+
 @pytest.mark.parametrize("place", ["", ".debug"])
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]], ids=["build id", "checksum"])
 def test_a_debug_link(shared_daemon, spawn, tmp_path, place, flags):

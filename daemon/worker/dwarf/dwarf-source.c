@@ -4,10 +4,11 @@
 #include <elfutils/libdwelf.h>
 #include <malloc.h>
 
+#include "daemon/worker/dwarf/function-name.h"
 #include "daemon/worker/dwarf/scopes.h"
 #include "daemon/worker/dwarf/unpack.h"
 #include "daemon/worker/elf-file.h"
-#include "daemon/worker/elf/symtab.h"
+#include "daemon/worker/source.h"
 
 /* libdw keeps all that it has parsed, megabytes for one C++ unit, and cannot be made to let go of a part. */
 #define PARSED_SIZE_MAX (6 * MIB)
@@ -144,22 +145,6 @@ static int dwarf_source_add_companion(Source *base, int fd, int scratch_fd, Open
         return r;
 }
 
-static const char *string_attribute(Dwarf_Die *die, unsigned name) {
-        Dwarf_Attribute attribute;
-
-        return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
-static char *function_name(Dwarf_Die *die) {
-        const char *linkage = string_attribute(die, DW_AT_linkage_name),
-                   *plain = string_attribute(die, DW_AT_name);
-
-        /* Only a mangled name says more: in C, a linkage name is an alias such as __GI___libc_malloc. */
-        if (linkage && (!plain || g_str_has_prefix(linkage, "_Z") || g_str_has_prefix(linkage, "_R")))
-                return symbol_display_name(linkage);
-        return g_strdup(plain);
-}
-
 static void find_call_site(Dwarf_Die *unit, Dwarf_Die *call, const char **ret_file, int *ret_line) {
         Dwarf_Attribute attribute;
         Dwarf_Word index, line = 0;
@@ -195,13 +180,13 @@ static void dwarf_source_look_up(Source *base, uint64_t offset, Answer *answer) 
 
         size_t n = scopes_find(source->scopes, &unit, address, scopes);
         for (; n > 1; n--) {
-                char *name = function_name(&scopes[n - 1]);
+                char *name = function_name(&unit, &scopes[n - 1]);
 
                 if (name)
                         answer_add_frame(answer, name, g_strdup(file), line);
                 find_call_site(&unit, &scopes[n - 1], &file, &line);
         }
-        answer_add_frame(answer, n > 0 ? function_name(&scopes[0]) : NULL, g_strdup(file), line);
+        answer_add_frame(answer, n > 0 ? function_name(&unit, &scopes[0]) : NULL, g_strdup(file), line);
 }
 
 const SourceType dwarf_source_type = {

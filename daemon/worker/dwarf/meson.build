@@ -1,5 +1,5 @@
 worker_sources += files(
         'dwarf-source.c',
+        'function-name.c',
         'scopes.c',
         'unpack.c')
-worker_dependencies += dependency('libzstd')

@@ -74,8 +74,14 @@ static void index_units(Scopes *scopes) {
 }
 
 bool scopes_find_unit(Scopes *scopes, uint64_t address, Dwarf_Die *ret) {
-        if (dwarf_addrdie(scopes->dwarf, address, ret))
-                return true;
+        Dwarf_Aranges *table = NULL;
+        Dwarf_Addr start;
+        Dwarf_Off unit;
+
+        /* Not dwarf_addrdie(), which takes the ranges of discarded code at their word. */
+        dwarf_getaranges(scopes->dwarf, &table, NULL);
+        if (dwarf_getarangeinfo(dwarf_getarange_addr(table, address), &start, NULL, &unit) == 0 && start > 1)
+                return dwarf_offdie(scopes->dwarf, unit, ret);
 
         if (!scopes->units)
                 index_units(scopes);

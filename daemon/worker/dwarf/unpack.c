@@ -1,14 +1,9 @@
 #include <fcntl.h>
-#include <libdeflate.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <zstd.h>
 
 #include "daemon/worker/dwarf/unpack.h"
-#include "daemon/worker/elf-file.h"
-
-#define COMPRESSION_ZSTD 2 /* ELFCOMPRESS_ZSTD, which glibc 2.36 lacks */
-#define IMAGE_SIZE_MAX GIB
+#include "daemon/worker/section.h"
 
 static const char *const needed[] = {
         ".debug_abbrev", ".debug_addr",        ".debug_aranges",    ".debug_info",
@@ -18,62 +13,12 @@ static const char *const needed[] = {
 
 #define NEEDED_COUNT G_N_ELEMENTS(needed)
 
-typedef struct Section {
-        const uint8_t *bytes;
-        size_t packed_size, size;
-        uint32_t compression; /* 0 for none */
-} Section;
-
 /* The image opens with this. After the null section come the names, then those of `needed`. */
 typedef struct ImageHeader {
         Elf64_Ehdr elf;
         Elf64_Shdr sections[2 + NEEDED_COUNT];
         char names[256];
 } ImageHeader;
-
-static Section find_section(Elf *file, const char *name) {
-        GElf_Shdr header;
-        GElf_Chdr compressed;
-
-        Elf_Scn *section = elf_section_by_name(file, name, &header);
-        const Elf_Data *raw = elf_rawdata(section, NULL);
-        if (!raw || !raw->d_buf)
-                return (Section){};
-        if (!(header.sh_flags & SHF_COMPRESSED))
-                return (Section){ raw->d_buf, raw->d_size, raw->d_size };
-
-        size_t prefix = gelf_fsize(file, ELF_T_CHDR, 1, EV_CURRENT);
-        if (!gelf_getchdr(section, &compressed) || raw->d_size < prefix || compressed.ch_type == 0)
-                return (Section){};
-        return (Section){ (const uint8_t *) raw->d_buf + prefix, raw->d_size - prefix,
-                          MIN(compressed.ch_size, IMAGE_SIZE_MAX), compressed.ch_type };
-}
-
-/* libdeflate takes a third of zlib's time. */
-static bool inflate_section(const Section *section, uint8_t *destination) {
-        struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
-        bool done = inflater &&
-                    libdeflate_zlib_decompress(inflater, section->bytes, section->packed_size, destination,
-                                               section->size, NULL) == LIBDEFLATE_SUCCESS;
-
-        libdeflate_free_decompressor(inflater);
-        return done;
-}
-
-static bool unpack_section(const Section *section, uint8_t *destination) {
-        switch (section->compression) {
-        case 0:
-                memcpy(destination, section->bytes, section->size);
-                return true;
-        case ELFCOMPRESS_ZLIB:
-                return inflate_section(section, destination);
-        case COMPRESSION_ZSTD:
-                return !ZSTD_isError(
-                        ZSTD_decompress(destination, section->size, section->bytes, section->packed_size));
-        default:
-                return false;
-        }
-}
 
 static int write_image(uint8_t *image, const Section sections[static NEEDED_COUNT], uint16_t machine) {
         ImageHeader *header = (ImageHeader *) image;
@@ -99,7 +44,7 @@ static int write_image(uint8_t *image, const Section sections[static NEEDED_COUN
         for (size_t i = 0; i < NEEDED_COUNT; i++) {
                 if (sections[i].size == 0)
                         continue;
-                if (!unpack_section(&sections[i], image + offset))
+                if (!section_unpack(&sections[i], image + offset))
                         return -EBADMSG;
 
                 header->sections[2 + i] = (Elf64_Shdr){ .sh_name = name - header->names,
@@ -118,7 +63,7 @@ static int unpack(DebugInfo *info, Elf *file, const Section sections[static NEED
 
         FOREACH_ARRAY (section, sections, NEEDED_COUNT)
                 size += section->size;
-        if (size > IMAGE_SIZE_MAX || !gelf_getehdr(file, &header))
+        if (size > UNPACKED_SIZE_MAX || !gelf_getehdr(file, &header))
                 return -EFBIG;
 
         /* Allocated first, since a full disk would otherwise show as SIGBUS. */
@@ -145,7 +90,7 @@ int debug_info_open(DebugInfo *ret, Elf *elf, int scratch_fd) {
         bool compressed = false;
 
         for (size_t i = 0; i < NEEDED_COUNT; i++) {
-                sections[i] = find_section(file, needed[i]);
+                sections[i] = section_find(file, needed[i]);
                 compressed |= sections[i].compression != 0;
         }
 

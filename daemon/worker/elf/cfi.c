@@ -1,9 +1,9 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-#include "daemon/worker/elf-file.h"
 #include "daemon/worker/elf/cfi-program.h"
 #include "daemon/worker/elf/cfi.h"
+#include "daemon/worker/section.h"
 
 /* Both count from the base of their table. */
 typedef struct TableEntry {
@@ -14,6 +14,7 @@ struct Cfi {
         const Abi *abi;
         const uint8_t *ident;
         Elf_Data section;
+        uint8_t *unpacked;
         uint64_t section_address;
         bool is_eh_frame;
 
@@ -156,18 +157,22 @@ static void build_search_table(Cfi *cfi) {
 }
 
 static Cfi *cfi_new(Elf *elf, const Abi *abi, bool is_eh_frame) {
+        const char *name = is_eh_frame ? ".eh_frame" : ".debug_frame";
+        Section section = section_find(elf, name);
         Cfi cfi = { .abi = abi,
                     .ident = (const uint8_t *) elf_getident(elf, NULL),
                     .is_eh_frame = is_eh_frame };
         GElf_Shdr header;
 
-        Elf_Scn *section = elf_section_by_name(elf, is_eh_frame ? ".eh_frame" : ".debug_frame", &header);
-        if (section && (header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0)
-                return NULL;
+        if (section.size > 0 && section.compression != 0) {
+                g_autofree uint8_t *bytes = g_try_malloc(section.size);
 
-        const Elf_Data *data = elf_getdata(section, NULL);
-        if (data && data->d_buf) {
-                cfi.section = *data;
+                if (!bytes || !section_unpack(&section, bytes))
+                        return NULL;
+                section.bytes = cfi.unpacked = g_steal_pointer(&bytes);
+        }
+        if (section.size > 0 && elf_section_by_name(elf, name, &header)) {
+                cfi.section = (Elf_Data){ .d_buf = (void *) section.bytes, .d_size = section.size };
                 cfi.section_address = header.sh_addr;
         }
         if (!is_eh_frame || !use_search_table(&cfi, elf)) {
@@ -187,8 +192,11 @@ Cfi *cfi_new_debug_frame(Elf *elf, const Abi *abi) {
 }
 
 void cfi_free(Cfi *cfi) {
-        if (cfi)
-                g_clear_pointer(&cfi->own_table, g_array_unref);
+        if (!cfi)
+                return;
+
+        g_clear_pointer(&cfi->own_table, g_array_unref);
+        g_free(cfi->unpacked);
         g_free(cfi);
 }
 

@@ -17,7 +17,7 @@ typedef struct ElfSource {
         GArray *segments;
         const Abi *abi;
         Cfi *eh_frame, *debug_frame;
-        bool sought_debug_frame;
+        bool has_symtab, sought_debug_frame;
         Inference *inference;
         Plt *plt;
         Symtab *symtab;
@@ -75,15 +75,15 @@ static int elf_source_open(Source *previous, int fd, int scratch_fd, Source **re
         };
         source->elf = g_steal_pointer(&elf);
 
-        bool has_symtab = symtab_add(source->symtab, source->elf, SHT_SYMTAB);
-        if (!has_symtab) {
+        source->has_symtab = symtab_add(source->symtab, source->elf, SHT_SYMTAB);
+        if (!source->has_symtab) {
                 symtab_add(source->symtab, source->elf, SHT_DYNSYM);
                 add_mini_debug_info(source);
         }
 
         elf_build_id(source->elf, reply->build_id);
         reply->has_dwarf = elf_has_dwarf(source->elf);
-        if (!has_symtab || !reply->has_dwarf)
+        if (!source->has_symtab || !reply->has_dwarf)
                 elf_want_debug_file(source->elf, reply);
 
         *ret = &source->source;
@@ -100,15 +100,14 @@ static int elf_source_add_companion(Source *base, int fd, int scratch_fd, OpenRe
         if (source->debug || !elf_is_debug_file_of(debug, source->elf))
                 return -EMEDIUMTYPE;
 
-        source->debug = g_steal_pointer(&debug);
-        bool has_symtab = symtab_add(source->symtab, source->debug, SHT_SYMTAB);
-        reply->has_dwarf = elf_has_dwarf(source->debug);
-        if (has_symtab || reply->has_dwarf)
-                return 0;
+        /* One that adds nothing is the file itself, under the name in its own link. */
+        bool adds_symtab = !source->has_symtab && symtab_add(source->symtab, debug, SHT_SYMTAB);
+        reply->has_dwarf = elf_has_dwarf(debug);
+        if (!adds_symtab && !reply->has_dwarf)
+                return -EMEDIUMTYPE;
 
-        /* It was the stripped file itself, under the name in its own link. */
-        g_clear_pointer(&source->debug, elf_end);
-        return -EMEDIUMTYPE;
+        source->debug = g_steal_pointer(&debug);
+        return 0;
 }
 
 static char *display_name(ElfSource *source, const char *raw) {

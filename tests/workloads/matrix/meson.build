@@ -9,7 +9,7 @@ variants = [
         ['no-pie', [c_compiler, '-fno-pie', '-no-pie']],
         ['static', [c_compiler, '-static']],
         ['no-tables', [c_compiler, no_tables]],
-        ['debug-frame', [c_compiler, no_tables, '-g1', '-gz']],
+        ['debug-frame', [c_compiler, no_tables, '-g1', '-Wl,--compress-debug-sections=zstd']],
         ['extras', [c_compiler, '-DWITH_EXTRAS', '-fno-omit-frame-pointer', '-Wl,-rpath,$ORIGIN', assembly]],
 ]
 others = [
