@@ -5,7 +5,6 @@
 
 typedef struct Sampler Sampler;
 
-/* interval is how often the rings are drained, which sets their size. */
 int sampler_new(const Config *config,
                 StreamSet *streams,
                 Pipeline *pipeline,

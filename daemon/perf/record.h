@@ -48,7 +48,6 @@ typedef struct Capture {
 
 typedef struct SampleRecord {
         uint64_t event_id;
-        uint64_t period;    /* 0 unless asked for */
         uint64_t count;     /* of the event on this CPU, this hit included; 0 unless asked for */
         uint64_t cgroup_id; /* in the hierarchy of the perf_event controller; 0 unless asked for */
         bool in_kernel;

@@ -123,7 +123,7 @@ int stream_open(StreamSet *set, const StreamSpec *spec, Stream **ret, Error *err
                 n_open += r >= 0;
         }
         if (n_open == 0)
-                return -ENODEV;
+                return error_set(error, ENODEV, "Cannot open %s on any CPU.", spec->name);
 
         g_ptr_array_add(set->streams, stream);
         *ret = g_steal_pointer(&stream);
@@ -254,7 +254,8 @@ void stream_set_drain(StreamSet *set, nsec_t until) {
                         if (stream->spec.on_pass)
                                 channel_announce(channel, until, &set->scratch);
                         if (channel_advance(channel, until)) {
-                                set->heard[channel->cpu] = true;
+                                /* A probe may have been placed since the CPU came back. */
+                                set->heard[channel->cpu] |= !stream->spec.fds;
                                 g_ptr_array_add(heap, channel);
                         }
                 }
@@ -318,7 +319,7 @@ void stream_set_follow_cpus(StreamSet *set) {
                 bool running = true;
 
                 FOREACH_POINTER (Stream, stream, set->streams)
-                        running = running && channel_revive(&stream->channels[cpu], set->heard[cpu]);
+                        running &= channel_revive(&stream->channels[cpu], set->heard[cpu]);
                 n_running += running;
                 set->heard[cpu] = false;
         }

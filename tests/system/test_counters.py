@@ -69,8 +69,11 @@ def test_counts_land_on_their_cpu(shared_daemon, workload):
     wait_for(lambda: faults() - before >= 100_000)
 
 
-def test_estimates_agree_with_perf_stat(start_daemon, container, workload):
-    daemon = start_daemon()
+@pytest.mark.parametrize(
+    "config", ["", "[recorder]\nevents = context-switches minor-faults\n"], ids=["alone", "while recorded"]
+)
+def test_estimates_agree_with_perf_stat(start_daemon, container, workload, config):
+    daemon = start_daemon(config)
     faulty, sleepy = container("faulty.service", namespaces=()), container("sleepy.service", namespaces=())
     exercise = workload("events/exercise")
     commands = [

@@ -119,3 +119,18 @@ def test_a_thread_that_never_wakes_is_seen_and_cgroups_are_followed(start_daemon
     daemon.reload(f"[sampling]\nbpf = no\n[events]\noff_cpu_cgroups = {top.cgroup}\n")
     wait_for_cgroups(daemon, 0)
     assert "bpf is off" in daemon.status()["features"]["off_cpu"]["reason"]
+
+
+def test_a_cgroup_has_no_blocked_time_while_it_is_not_chosen(chosen, container, workload):
+    daemon, box = chosen
+    chosen_config = daemon.config_path.read_text()
+    box.spawn(workload("events/exercise"), "sleeps", "0", **PIPES)
+    stacks_at_end(daemon, box)
+
+    daemon.reload(f"[events]\noff_cpu_cgroups = {box.cgroup}/nothing\n")
+    wait_for_cgroups(daemon, 0)
+    time.sleep(5)
+    since = int(time.time())
+    daemon.reload(chosen_config)
+    stacks = daemon.wait_for_stacks(1, "getchar", event="off-cpu", cgroup=box.cgroup, from_=since)
+    assert count(stacks, "getchar") < (time.time() - since) * SECOND

@@ -38,7 +38,7 @@ void gain_store(Gain gain, Store *store, CounterReading reading) {
 
 static int
 open_sampling(struct perf_event_attr attr, unsigned cpu, int group_fd, const BankSampling *sampling) {
-        attr.sample_type = sampling->attr.sample_type;
+        attr.sample_type = sampling->sample_type;
         attr.sample_id_all = true;
 
         _cleanup_close_ int fd = event_open(&attr, cpu, -EBADF, group_fd);

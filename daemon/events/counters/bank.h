@@ -33,8 +33,8 @@ typedef struct Bank {
 /* Makes the counters write samples to a ring too. */
 typedef struct BankSampling {
         int ring_fd;
-        struct perf_event_attr attr; /* of the ring's own event */
-        const uint64_t *periods;     /* in the plan's order; 0 for none */
+        uint64_t sample_type;    /* of the ring's own event */
+        const uint64_t *periods; /* in the plan's order; 0 for none */
 } BankSampling;
 
 /* cgroup_fd may be negative, and sampling NULL. */

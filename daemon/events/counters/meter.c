@@ -218,7 +218,8 @@ static int on_open(void *userdata, unsigned number, int fd) {
                                 meter->estimates && !event_is_clock(attr) ? event_shortest_period(attr) : 0;
                 }
         }
-        cpu->bank = bank_open(plan, number, -EBADF, &(BankSampling){ fd, meter->ring_attr, cpu->periods });
+        cpu->bank = bank_open(plan, number, -EBADF,
+                              &(BankSampling){ fd, meter->ring_attr.sample_type, cpu->periods });
         cpu->settled = clock_now(CLOCK_MONOTONIC);
         return 0;
 }

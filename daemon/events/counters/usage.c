@@ -75,7 +75,8 @@ static void on_record(void *userdata, const Record *record) {
                         watched->active = true;
                         watched->seen = record->time;
                 }
-        } else if (record->type == PERF_RECORD_CGROUP) {
+        } else if (record->type == PERF_RECORD_CGROUP &&
+                   cgroups_hierarchy(usage->host->stages->cgroups)->has_perf_events) {
                 watched = watch(usage, record->cgroup.id, record->time);
                 if (watched)
                         watched->made = record->time;

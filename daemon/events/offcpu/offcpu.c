@@ -46,7 +46,7 @@ static void sweep_run(Job *job) {
                 ids[i] = g_array_index(sweep->found, CgroupMatch, i).id;
         sleeps_choose(sweep->sleeps, ids, sweep->found->len);
 
-        int r = sweep->found->len > 0 ? sleeps_sweep(sweep->sleeps) : 0;
+        int r = sleeps_sweep(sweep->sleeps);
         if (r < 0)
                 sweep->result = error_set(&sweep->error, r, "cannot go through the threads: %m");
 }

@@ -259,8 +259,17 @@ SEC("iter.s/task")
 int perfd_sweep(struct bpf_iter__task *context) {
         struct task_struct *task = context->task;
 
-        if (!task || !is_blocked(task) || !is_chosen(task))
+        if (!task || !is_blocked(task))
                 return 0;
+
+        /* A cgroup that is chosen again must not be given the time in between. */
+        if (!is_chosen(task)) {
+                Sleep *earlier = bpf_task_storage_get(&sleeps, task, NULL, 0);
+
+                if (earlier)
+                        earlier->since = 0;
+                return 0;
+        }
 
         Sleep *sleep = bpf_task_storage_get(&sleeps, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
         SleepSample *draft = draft_of(SLEEP_ONGOING);

@@ -44,7 +44,8 @@ static void rewind_queue(Rewind *rewind, Reel *reel) {
                 }
         }
 
-        if (reel->copy->overwritten)
+        /* On older kernels a sample of an io_uring worker overruns the header of the one before it. */
+        if (reel->copy->overwritten || ring->position < ring->end)
                 rewind->overwritten_before = MAX(rewind->overwritten_before, MIN(reel->time, rewind->until));
 }
 

@@ -20,6 +20,10 @@ static size_t stack_ring_size(void) {
                                1);
 }
 
+static bool is_pinned_to_pmu(const struct perf_event_attr *attr) {
+        return attr->pinned && event_is_hardware(attr);
+}
+
 static void complete_attr(Tap *tap, const TapSpec *spec) {
         struct perf_event_attr *attr = &tap->attr;
 
@@ -28,11 +32,13 @@ static void complete_attr(Tap *tap, const TapSpec *spec) {
                 PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_CGROUP;
         attr->sample_regs_user = ARCH_PERF_REGISTERS;
         attr->sample_period = spec->is_probe ? 1 : event_shortest_period(attr);
-        /* An event that shared its counter would miss hits. */
-        attr->pinned = !spec->is_probe && event_is_hardware(attr);
+        /* A hardware event that shared its counter would miss hits. The software events of one hit share one
+         * sample, to which the first gives its id and its size, and pinned ones come after the counters'
+         * own. */
+        attr->pinned = event_is_hardware(attr) ? !spec->is_probe : attr->type == PERF_TYPE_SOFTWARE;
         attr->exclude_callchain_user = spec->kernel_only;
         attr->write_backward = spec->backward_ring_size > 0;
-        if (attr->write_backward && attr->pinned) {
+        if (attr->write_backward && is_pinned_to_pmu(attr)) {
                 attr->freq = true;
                 attr->sample_freq = RECORDED_HARDWARE_RATE;
         }
@@ -88,7 +94,7 @@ int tap_open(const TapSpec *spec, Tap **ret, Error *error) {
 
         complete_attr(tap, spec);
         int r = open_on_cpus(tap, spec, cgroup_fd, error);
-        if (r >= 0 && spec->counts_apart && !tap->attr.pinned) {
+        if (r >= 0 && spec->counts_apart && !is_pinned_to_pmu(&tap->attr)) {
                 tap->counter = tap_new(spec);
                 tap->counter->attr.disabled = true;
                 r = open_on_cpus(tap->counter, spec, cgroup_fd, error);
