@@ -165,12 +165,6 @@ Subject query_subject(Query *query, const Source *source, const Task *task, uint
         return subject;
 }
 
-static const char *base_name(const char *path) {
-        const char *slash = path ? strrchr(path, '/') : NULL;
-
-        return slash ? slash + 1 : path;
-}
-
 static uint32_t intern_frame(Query *query, Frame *frame) {
         bool by_binary = query->identity == FRAMES_BY_BINARY;
 
@@ -181,19 +175,22 @@ static uint32_t intern_frame(Query *query, Frame *frame) {
         if (!by_binary)
                 frame->build_id = NULL;
 
-        uint64_t numbers = (uint64_t) frame->line << 2 | (frame->kind == FRAME_KERNEL) << 1 |
-                           (by_binary && frame->inlined);
-        frame->key = hash_string(hash_mix(0, numbers), frame->name);
+        if (query->identity == FRAMES_BY_FILE)
+                frame->key = frame_function_key(frame) & ~FUNCTION_IS_PLUMBING;
+        else
+                frame->key = hash_string((frame->kind == FRAME_KERNEL) << 1 | (by_binary && frame->inlined),
+                                         frame->name);
+        if (frame->line > 0)
+                frame->key = hash_mix(frame->key, frame->line);
         if (frame->source)
                 frame->key = hash_string(frame->key, frame->source);
         if (by_binary)
                 frame->key = hash_string(hash_string(frame->key, frame->file), frame->build_id);
-        else if (query->identity == FRAMES_BY_FILE)
-                frame->key = hash_string(frame->key, base_name(frame->file));
 
         uint32_t index = table_intern(&query->frames, frame, sizeof(frame->key));
         Frame *known = &query->frames.items[index];
-        if (known->file != frame->file && g_strcmp0(base_name(known->file), base_name(frame->file)) != 0)
+        if (known->file != frame->file &&
+            !g_str_equal(basename(known->file ?: ""), basename(frame->file ?: "")))
                 known->file = NULL;
         known->inlined &= frame->inlined;
         return index;

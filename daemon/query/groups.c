@@ -4,11 +4,26 @@
  * so stacks are never merged, and memory does not grow with their variety. */
 #include "daemon/query/restraint.h"
 
+/* Going through a head's nodes in order is this much faster than following a stack here and there. */
+#define NODES_WORTH_A_ROW 32
+
 typedef struct FunctionSum {
-        uint32_t group, frame;
+        uint32_t group, unused;
+        uint64_t function;
+        Amount self;
+} FunctionSum;
+
+typedef struct Winner {
+        uint32_t group, chosen;
         Amount self, total;
         uint64_t last_row; /* so that a recursive function counts once a stack */
-} FunctionSum;
+} Winner;
+
+/* A call of a chosen function, and the next such call outwards, or 0. */
+typedef struct Link {
+        uint32_t outer, chosen;
+        uint64_t all; /* chosen_bit() of this one and those further out */
+} Link;
 
 typedef struct ProcessSum {
         uint32_t group, pid;
@@ -29,9 +44,15 @@ typedef struct Summary {
         TABLE(FunctionSum) functions;
         TABLE(Incarnation) incarnations;
         TABLE(ProcessSum) processes;
-        Bytes chosen_frames;
-        NodeMap nearest; /* node at or above each that has a chosen frame */
-        uint64_t n_rows;
+        Numbers last_incarnations; /* by task, a guess */
+
+        TABLE(Winner) winners;
+        Weights group_bits;     /* chosen_bit() of each group's winners */
+        TABLE(uint64_t) chosen; /* the winners' functions */
+        Numbers chosen_at;      /* by location, an index into those plus two; 0 until known */
+        VECTOR(Link) links;
+        NodeMap innermost; /* link of each node */
+        uint64_t n_rows, row_number;
 } Summary;
 
 static void summary_clear(Summary *summary) {
@@ -39,8 +60,13 @@ static void summary_clear(Summary *summary) {
         table_clear(&summary->functions);
         table_clear(&summary->incarnations);
         table_clear(&summary->processes);
-        vector_clear(&summary->chosen_frames);
-        node_map_clear(&summary->nearest);
+        vector_clear(&summary->last_incarnations);
+        table_clear(&summary->winners);
+        vector_clear(&summary->group_bits);
+        table_clear(&summary->chosen);
+        vector_clear(&summary->chosen_at);
+        vector_clear(&summary->links);
+        node_map_clear(&summary->innermost);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Summary, summary_clear)
@@ -55,70 +81,112 @@ static void count_process(Summary *summary, uint32_t group, const Task *task, co
                 return;
 
         task_forget(&wanted.task, DETAIL_THREAD);
-        amount_add(&table_get(&summary->incarnations, &wanted, offsetof(Incarnation, amount))->amount,
-                   row_amount(row));
+
+        uint32_t *last = &vector_extend(&summary->last_incarnations, row->task + 1)[row->task];
+        if (*last >= n_before ||
+            memcmp(&summary->incarnations.items[*last], &wanted, offsetof(Incarnation, amount)) != 0)
+                *last = table_intern(&summary->incarnations, &wanted, offsetof(Incarnation, amount));
+        amount_add(&summary->incarnations.items[*last].amount, row_amount(row));
 
         /* A packed head will be gone by the time that the winners are named. */
         if (summary->incarnations.n > n_before && scan->source.head)
                 query_subject(scan->query, &scan->source, &wanted.task, 0);
 }
 
-static void count_self(Summary *summary, uint32_t group, const Row *row) {
-        Scan *scan = &summary->scan;
-        FunctionSum wanted = { group, NONE };
+static uint64_t innermost_function(Scan *scan, uint32_t node) {
+        uint64_t function = 0;
 
-        for (uint32_t node = row->stack; node != 0 && wanted.frame == NONE;
-             node = scan->tree.nodes[node].parent)
-                wanted.frame = scan_frame(scan, scan->tree.nodes[node].location);
-        if (wanted.frame != NONE)
-                amount_add(&table_get(&summary->functions, &wanted, offsetof(FunctionSum, self))->self,
-                           row_amount(row));
+        for (; node != 0 && function == 0; node = scan->tree.nodes[node].parent)
+                function = scan_function(scan, scan->tree.nodes[node].location);
+        return function;
 }
 
 static void take_first(void *userdata, const Batch *batch) {
-        for (size_t i = 0; i < batch->n; i++) {
-                const Row *row = &batch->rows[i];
+        Summary *summary = userdata;
+        uint64_t functions[BATCH_ROWS];
 
-                if (batch->counts)
-                        count_process(userdata, batch->groups[i], &batch->tasks[row->task], row);
-                if (batch->stacks)
-                        count_self(userdata, batch->groups[i], row);
-        }
+        for (size_t i = 0; batch->counts && i < batch->n; i++)
+                count_process(summary, batch->groups[i], &batch->tasks[batch->rows[i].task],
+                              &batch->rows[i]);
+        if (!batch->stacks)
+                return;
+
+        /* In a loop of their own, these misses of the cache overlap. */
+        for (size_t i = 0; i < batch->n; i++)
+                functions[i] = innermost_function(&summary->scan, batch->rows[i].stack);
+        for (size_t i = 0; i < batch->n; i++)
+                if (functions[i] != 0)
+                        amount_add(&table_get(&summary->functions,
+                                              (&(FunctionSum){ batch->groups[i], .function = functions[i] }),
+                                              offsetof(FunctionSum, self))
+                                            ->self,
+                                   row_amount(&batch->rows[i]));
+        summary->n_rows += batch->n;
+}
+
+/* Most calls of a chosen function are in a group that has not chosen it. */
+static uint64_t chosen_bit(uint32_t chosen) {
+        return UINT64_C(1) << chosen % 64;
+}
+
+static uint32_t find_chosen(Summary *summary, uint32_t location) {
+        uint64_t function = scan_function(&summary->scan, location);
+        uint32_t chosen = table_find(&summary->chosen, &function, sizeof(function));
+
+        /* Only these are ever named. */
+        if (chosen != NONE && table_find(&summary->scan.query->frames, &function, sizeof(function)) == NONE)
+                scan_frame(&summary->scan, location);
+        return chosen;
+}
+
+static inline uint32_t link_step(void *userdata, uint32_t outer, uint32_t node) {
+        Summary *summary = userdata;
+        uint32_t location = summary->scan.tree.nodes[node].location;
+        uint32_t *known = &summary->chosen_at.items[location];
+
+        if (G_UNLIKELY(*known == 0))
+                *known = find_chosen(summary, location) + 2;
+        if (*known - 2 == NONE)
+                return outer;
+
+        vector_push(&summary->links,
+                    (Link){ outer, *known - 2, summary->links.items[outer].all | chosen_bit(*known - 2) });
+        return summary->links.n - 1;
 }
 
 static void begin_second(void *userdata) {
         Summary *summary = userdata;
+        const Scan *scan = &summary->scan;
 
-        node_map_start(&summary->nearest, &summary->scan.tree, 0);
-}
-
-static inline uint32_t nearest_step(void *userdata, uint32_t above, uint32_t node) {
-        Summary *summary = userdata;
-        uint32_t frame = scan_frame(&summary->scan, summary->scan.tree.nodes[node].location);
-
-        return frame < summary->chosen_frames.n && summary->chosen_frames.items[frame] ? node : above;
+        vector_zero(&summary->chosen_at, scan->tree.n_locations);
+        vector_zero(&summary->links, 1);
+        node_map_start(&summary->innermost, &scan->tree, 0);
+        if (scan->source.head && summary->n_rows > scan->tree.n_nodes / NODES_WORTH_A_ROW)
+                node_map_fill(&summary->innermost, scan->tree.n_nodes, link_step, summary);
 }
 
 static void take_second(void *userdata, const Batch *batch) {
         Summary *summary = userdata;
-        const Node *nodes = summary->scan.tree.nodes;
+        uint32_t innermost[BATCH_ROWS];
 
+        for (size_t i = 0; i < batch->n; i++)
+                innermost[i] = node_map_get(&summary->innermost, batch->rows[i].stack, link_step, summary);
+
+        const Link *links = summary->links.items;
         for (size_t i = 0; i < batch->n; i++) {
-                const Row *row = &batch->rows[i];
+                uint64_t bits = summary->group_bits.items[batch->groups[i]];
 
-                summary->n_rows++;
-                for (uint32_t node = row->stack;
-                     (node = node_map_get(&summary->nearest, node, nearest_step, summary));
-                     node = nodes[node].parent) {
-                        FunctionSum wanted = { batch->groups[i],
-                                               scan_frame(&summary->scan, nodes[node].location) };
-                        uint32_t index =
-                                table_find(&summary->functions, &wanted, offsetof(FunctionSum, self));
-                        FunctionSum *sum = index == NONE ? &wanted : &summary->functions.items[index];
+                summary->row_number++;
+                for (const Link *link = &links[innermost[i]]; link->all & bits; link = &links[link->outer]) {
+                        uint32_t key[] = { batch->groups[i], link->chosen };
+                        uint32_t index = chosen_bit(link->chosen) & bits ?
+                                                 table_find(&summary->winners, key, sizeof(key)) :
+                                                 NONE;
 
-                        if (sum->last_row != summary->n_rows)
-                                amount_add(&sum->total, row_amount(row));
-                        sum->last_row = summary->n_rows;
+                        if (index == NONE || summary->winners.items[index].last_row == summary->row_number)
+                                continue;
+                        amount_add(&summary->winners.items[index].total, row_amount(&batch->rows[i]));
+                        summary->winners.items[index].last_row = summary->row_number;
                 }
         }
 }
@@ -183,9 +251,16 @@ static void list_functions(Summary *summary, const Numbers *places, Group *group
         keep_top(&order, summary->functions.items, sizeof(FunctionSum), places,
                  summary->scan.selection->top);
 
-        vector_zero(&summary->chosen_frames, query->frames.n);
-        VECTOR_FOREACH (ranked, &order)
-                summary->chosen_frames.items[summary->functions.items[ranked->index].frame] = true;
+        vector_zero(&summary->group_bits, places->n);
+        VECTOR_FOREACH (ranked, &order) {
+                const FunctionSum *sum = &summary->functions.items[ranked->index];
+                Winner winner = { sum->group,
+                                  table_intern(&summary->chosen, &sum->function, sizeof(uint64_t)),
+                                  sum->self };
+
+                table_intern(&summary->winners, &winner, offsetof(Winner, self));
+                summary->group_bits.items[winner.group] |= chosen_bit(winner.chosen);
+        }
         if (order.n == 0 ||
             !scan_samples(&summary->scan, &(Sink){ take_second, begin_second, .stacks_only = true },
                           summary) ||
@@ -193,15 +268,16 @@ static void list_functions(Summary *summary, const Numbers *places, Group *group
                 return;
 
         FunctionShare *share = arena_array(query->arena, FunctionShare, order.n);
-        VECTOR_FOREACH (ranked, &order) {
-                const FunctionSum *sum = &summary->functions.items[ranked->index];
-                Group *group = &groups[ranked->key];
+        VECTOR_FOREACH (winner, &summary->winners) {
+                uint32_t frame =
+                        table_find(&query->frames, &summary->chosen.items[winner->chosen], sizeof(uint64_t));
+                Group *group = &groups[places->items[winner->group] - 1];
 
                 if (group->n_functions++ == 0)
                         group->functions = share;
-                *share++ = (FunctionShare){ arena_copy(query->arena, &query->frames.items[sum->frame],
+                *share++ = (FunctionShare){ arena_copy(query->arena, &query->frames.items[frame],
                                                        sizeof(Frame)),
-                                            sum->self, sum->total };
+                                            winner->self, winner->total };
         }
 }
 

@@ -3,6 +3,7 @@
 
 #include "daemon/query/grouping.h"
 #include "daemon/query/plan.h"
+#include "daemon/store/names.h"
 #include "daemon/store/tree.h"
 
 #define BATCH_ROWS 512
@@ -63,6 +64,19 @@ static inline uint32_t scan_frame(Scan *scan, uint32_t location) {
         if (G_UNLIKELY(*known == 0))
                 *known = query_frame(scan->query, &scan->source, &scan->tree.locations[location]) + 2;
         return *known - 2;
+}
+
+/* The key of that frame, or 0 if it is not shown. For FRAMES_BY_FILE, where a head has them ready. */
+static inline uint64_t scan_function(Scan *scan, uint32_t location) {
+        if (scan->source.head && !scan->query->lines) {
+                uint64_t key = scan->source.head->functions[location];
+
+                return key & FUNCTION_IS_PLUMBING && !scan->query->plumbing ? 0 :
+                                                                              key & ~FUNCTION_IS_PLUMBING;
+        }
+
+        uint32_t frame = scan_frame(scan, location);
+        return frame == NONE ? 0 : scan->query->frames.items[frame].key;
 }
 
 typedef struct CellSink {

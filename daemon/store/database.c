@@ -38,6 +38,23 @@ static const char common_settings[] = "PRAGMA cache_size = -256;"
                                       "PRAGMA trusted_schema = OFF;"
                                       "PRAGMA cell_size_check = ON;";
 
+/* SQLite reports these errors of a read as corruption, though the next read may well succeed. */
+static int failed_read(sqlite3 *sqlite) {
+        static const int pointers[] = { SQLITE_FCNTL_FILE_POINTER, SQLITE_FCNTL_JOURNAL_POINTER };
+
+        FOREACH_ARRAY (pointer, pointers, G_N_ELEMENTS(pointers)) {
+                sqlite3_file *file = NULL;
+                int errnum = 0;
+
+                sqlite3_file_control(sqlite, "main", *pointer, &file);
+                if (file && file->pMethods)
+                        file->pMethods->xFileControl(file, SQLITE_FCNTL_LAST_ERRNO, &errnum);
+                if (errnum == EIO || errnum == ENXIO || errnum == ERANGE)
+                        return errnum;
+        }
+        return 0;
+}
+
 static int check(Database *database, int result) {
         int errnum;
 
@@ -59,6 +76,10 @@ static int check(Database *database, int result) {
                 errnum = EIO;
                 break;
         case SQLITE_CORRUPT:
+                errnum = failed_read(database->sqlite);
+                if (errnum != 0)
+                        return error_set(&database->error, ENODATA, "%s", g_strerror(errnum));
+                __attribute__((fallthrough));
         case SQLITE_NOTADB:
         case SQLITE_CONSTRAINT:
         case SQLITE_ERROR: /* a table or a column is missing */
@@ -255,14 +276,15 @@ int database_used_bytes(Database *database, int64_t *ret) {
 }
 
 int database_shrink(Database *database) {
-        int64_t free_pages;
+        int64_t free_before, free_pages;
         int r;
 
         /* In steps, since the pages that move pass through the log. */
-        if ((r = execute(database, "PRAGMA incremental_vacuum(1024)")) < 0 ||
+        if ((r = database_number(database, "PRAGMA freelist_count", NULL, &free_before)) < 0 ||
+            (r = execute(database, "PRAGMA incremental_vacuum(1024)")) < 0 ||
             (r = database_number(database, "PRAGMA freelist_count", NULL, &free_pages)) < 0)
                 return r;
-        if (free_pages > 0)
+        if (free_pages > 0 && free_pages < free_before)
                 return 1;
 
         /* A query that is running holds this up, and then a later commit does it. */

@@ -10,8 +10,8 @@
 #define DATABASE_APPLICATION_ID 0x70726664 /* "prfd" */
 #define DATABASE_VERSION 1
 
-/* Failures are negative errnos, with the words in Database.error. -EBADMSG means damage, and
- * -EPROTONOSUPPORT a newer format. */
+/* Failures are negative errnos, with the words in Database.error. -EBADMSG means damage,
+ * -ENODATA a read that the disk failed, and -EPROTONOSUPPORT a newer format. */
 typedef struct Database {
         sqlite3 *sqlite;
         GHashTable *statements; /* by the address of their text */

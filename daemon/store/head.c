@@ -1,8 +1,9 @@
 #include <sys/mman.h>
 
 #include "daemon/store/head.h"
+#include "daemon/store/names.h"
 
-#define HEAD_ARRAYS 7
+#define HEAD_ARRAYS 8
 
 Head *head_new(int64_t id, size_t capacity) {
         Head *head = g_atomic_rc_box_new0(Head);
@@ -26,6 +27,7 @@ Head *head_new(int64_t id, size_t capacity) {
         head->tasks = (void *) (memory + 4 * capacity);
         head->ticks = (void *) (memory + 5 * capacity);
         head->cells = (void *) (memory + 6 * capacity);
+        head->functions = (void *) (memory + 7 * capacity);
         return head;
 }
 
@@ -50,8 +52,16 @@ static void head_clear(void *p) {
                 munmap(head->text, HEAD_ARRAYS * head->capacity);
 }
 
-void head_unref(Head *head) {
+static void head_unref(Head *head) {
         g_atomic_rc_box_release_full(head, head_clear);
+}
+
+void head_key_location(Head *head, uint32_t location) {
+        Frame frame = {};
+
+        if (name_decode_frame(head_name(head, head->locations[location].function), NAME_FUNCTION, &frame) &&
+            name_decode_frame(head_name(head, head->locations[location].module), NAME_MODULE, &frame))
+                head->functions[location] = frame_function_key(&frame);
 }
 
 size_t head_view_bytes(const HeadView *view) {
@@ -61,8 +71,8 @@ size_t head_view_bytes(const HeadView *view) {
                 return g_bytes_get_size(view->head->packed);
 
         return view->head->name_ends[size->names - 1] + size->names * sizeof(uint32_t) +
-               size->locations * sizeof(Location) + size->nodes * sizeof(Node) + size->tasks * sizeof(Task) +
-               size->ticks * sizeof(Tick) + size->cells * sizeof(Cell);
+               size->locations * (sizeof(Location) + sizeof(uint64_t)) + size->nodes * sizeof(Node) +
+               size->tasks * sizeof(Task) + size->ticks * sizeof(Tick) + size->cells * sizeof(Cell);
 }
 
 void head_view_clear(HeadView *view) {

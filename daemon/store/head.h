@@ -7,6 +7,9 @@
 #include "daemon/store/model.h"
 #include "daemon/store/varint.h"
 
+/* A head is closed at each multiple of this. */
+#define HEAD_PERIOD 300u
+
 /* One sample. */
 typedef struct Tick {
         Second time;
@@ -35,6 +38,7 @@ typedef struct Head {
         uint8_t *text;
         uint32_t *name_ends; /* in text */
         Location *locations;
+        uint64_t *functions; /* by location, as frame_function_key() gives them */
         Node *nodes;
         Task *tasks;
         Tick *ticks;
@@ -45,8 +49,9 @@ Head *head_new(int64_t id, size_t capacity);
 /* Takes the record. */
 Head *head_new_packed(int64_t id, GBytes *record);
 Head *head_ref(Head *head);
-void head_unref(Head *head);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Head, head_unref)
+
+/* Sets the key of a location's function, once its names are in place. */
+void head_key_location(Head *head, uint32_t location);
 
 /* As much of a head as may be read. */
 typedef struct HeadView {

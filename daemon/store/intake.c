@@ -16,7 +16,6 @@ static Frame truncated_frame = { .name = "[truncated]" };
 static Frame unnamed_frame = { .name = "[unknown]" };
 
 static void intake_setup(void) {
-
         frame_seal(&truncated_frame);
         frame_seal(&unnamed_frame);
 }
@@ -136,6 +135,7 @@ static uint32_t intern_location(Intake *intake, const Frame *frame) {
                 .module = intern_frame_name(intake, NAME_MODULE, frame),
                 .line = frame->line,
         };
+        head_key_location(intake->view.head, index);
         return index;
 }
 

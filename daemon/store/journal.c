@@ -129,6 +129,8 @@ int journal_decode(Decoder *decoder, Span record, int64_t id, HeadView *view) {
         if (r < 0)
                 return r;
 
+        for (uint32_t i = view->size.locations; i < size.locations; i++)
+                head_key_location(head, i);
         view->size = size;
         return 0;
 }

@@ -123,6 +123,13 @@ bool name_decode_frame(Span name, NameKind kind, Frame *frame) {
         return walk_frame(&(Walk){ .in = { name } }, kind, frame);
 }
 
+uint64_t frame_function_key(const Frame *frame) {
+        const char *file = basename(frame->file ?: "");
+        uint64_t key = key_of_bytes(frame->name, strlen(frame->name), frame->kind == FRAME_KERNEL);
+
+        return key_of_bytes(file, strlen(file), key) << 2 | 2 | (frame->kind == FRAME_PLUMBING);
+}
+
 void name_encode_cgroup(Bytes *out, const CgroupLabels *cgroup) {
         CgroupLabels copy = *cgroup;
 

@@ -28,6 +28,10 @@ bool name_decode_event(Span name, const char **ret_name, const char **ret_unit);
 void name_encode_frame(Bytes *out, NameKind kind, const Frame *frame);
 bool name_decode_frame(Span name, NameKind kind, Frame *frame);
 
+/* The same for one function in all files of one base name, but for this bit. Never 0. */
+#define FUNCTION_IS_PLUMBING UINT64_C(1)
+uint64_t frame_function_key(const Frame *frame);
+
 void name_encode_cgroup(Bytes *out, const CgroupLabels *cgroup);
 bool name_decode_cgroup(Span name, CgroupLabels *cgroup);
 

@@ -1,7 +1,6 @@
 /* Decides what history gives up, and when: detail before time. */
 #include "daemon/status/status.h"
 #include "daemon/store/builder.h"
-#include "daemon/store/writer.h"
 
 STATUS_GAUGE(history, size_bytes, "Disk space that history uses");
 STATUS_GAUGE(history, oldest_timestamp_seconds, "Start of the oldest history on disk, in Unix time");

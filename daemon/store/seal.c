@@ -3,7 +3,6 @@
 
 #include "daemon/store/builder.h"
 #include "daemon/store/names.h"
-#include "daemon/store/writer.h"
 
 /* What the ticks or cells of one part have in common. */
 typedef struct PartKey {

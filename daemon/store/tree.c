@@ -7,6 +7,9 @@ void node_map_start(NodeMap *map, const Tree *tree, uint32_t root_value) {
         VECTOR_FOREACH (node, &map->known)
                 map->values.items[*node] = 0;
         map->known.n = 0;
+        if (map->filled)
+                map->values.n = 0;
+        map->filled = false;
         map->nodes = tree->nodes;
         vector_extend(&map->values, tree->n_nodes)[0] = root_value + 1;
 }

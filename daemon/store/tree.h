@@ -8,6 +8,7 @@ typedef struct NodeMap {
         const Node *nodes;
         Numbers values; /* plus one; 0 until known */
         Numbers known, path;
+        bool filled;
 } NodeMap;
 
 /* Must not return NONE. */
@@ -30,6 +31,15 @@ static inline uint32_t node_map_get(NodeMap *map, uint32_t node, NodeStep step, 
                 vector_push(&map->known, node);
         }
         return value;
+}
+
+/* Works them all out at once. */
+static inline void node_map_fill(NodeMap *map, size_t n_nodes, NodeStep step, void *userdata) {
+        uint32_t *values = map->values.items;
+
+        for (uint32_t node = 1; node < n_nodes; node++)
+                values[node] = step(userdata, values[map->nodes[node].parent] - 1, node) + 1;
+        map->filled = true;
 }
 
 /* A tree under construction. What Node.location means is up to its owner. */

@@ -24,6 +24,9 @@ STATUS_GAUGE(store,
 /* Sealing only to fail again is costly, so it waits this long unless the disk has gained space. */
 #define RETRY_PERIOD NSEC_PER_MINUTE
 
+/* A read that fails this often is of a bad sector, and no passing trouble. */
+#define FAILED_READS_MAX 30
+
 #define LOCK_ATTEMPTS 20
 #define LOCK_PAUSE_USEC 25000
 
@@ -37,6 +40,7 @@ struct Writer {
         bool maintenance_due;
 
         bool failing;
+        unsigned n_failed_reads;
         nsec_t next_retry;
         uint64_t free_blocks; /* at the failure */
 };
@@ -121,6 +125,7 @@ static int replace_database(Writer *writer) {
                 return error_set(error, errno, "it is damaged, and cannot be set aside: %m");
         unlinkat(fd, DATABASE_FILE "-shm", 0);
 
+        writer->n_failed_reads = 0;
         status_add(&history_damaged_files, 1);
         status_feature_off("earlier_history",
                            "its database was set aside as %s/%s (%s). Delete that when it is of no more use",
@@ -130,8 +135,9 @@ static int replace_database(Writer *writer) {
 
 static int ensure_open(Writer *writer) {
         Database *database = &writer->history.database;
+        bool was_open = database_is_open(database);
 
-        if (database_is_open(database) && !database_has_moved(database))
+        if (was_open && !database_has_moved(database))
                 return 0;
 
         abandon_database(writer);
@@ -142,6 +148,10 @@ static int ensure_open(Writer *writer) {
                 int r = lock_directory(writer, &database->error);
                 if (r < 0)
                         return r;
+        } else if (was_open) {
+                /* SQLite would apply the old file's log to the one that has taken its place. */
+                unlinkat(writer->directory_fd, DATABASE_FILE "-wal", 0);
+                unlinkat(writer->directory_fd, DATABASE_FILE "-shm", 0);
         }
 
         int r = open_database(writer);
@@ -251,7 +261,12 @@ static int write_history(Writer *writer, const Limits *limits, bool stopping) {
             (!stopping && (r = maintain(writer, limits)) < 0))
                 return r;
 
+        /* Heads that left memory meanwhile may have reached the journal. */
+        if (writer->failing && (r = history_recover(&writer->history)) < 0)
+                return r;
+
         writer->next_retry = 0;
+        writer->n_failed_reads = 0;
         return 1;
 }
 
@@ -263,9 +278,12 @@ static void run_round(Writer *writer, const Limits *limits, const char *damage, 
         if (r < 0 && database_is_open(&history->database)) {
                 database_rollback(&history->database);
                 dictionary_cache_forget(&history->names);
-                if (r == -EBADMSG && (r = replace_database(writer)) >= 0)
-                        r = history_journal(history) ?: 1;
         }
+        if (r == -ENODATA && ++writer->n_failed_reads < FAILED_READS_MAX)
+                abandon_database(writer); /* The connection would remember the error. */
+        else if ((r == -ENODATA || (r == -EBADMSG && database_is_open(&history->database))) &&
+                 (r = replace_database(writer)) >= 0)
+                r = history_journal(history) ?: 1;
 
         if (r > 0) {
                 if (writer->failing)

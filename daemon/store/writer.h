@@ -4,9 +4,6 @@
 
 #include "daemon/store/shelf.h"
 
-/* A head is closed at each multiple of this. */
-#define HEAD_PERIOD 300u
-
 typedef struct Writer Writer;
 
 /* Puts what the journal holds on the shelf. Fails only if another perfd has the directory. */

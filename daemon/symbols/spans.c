@@ -101,9 +101,7 @@ static const Rule *take_rule(Reader *reader, Spans *spans, const UnwindRule *hea
 }
 
 char *unnamed_frame_name(const char *file, uint64_t offset) {
-        const char *slash = strrchr(file, '/');
-
-        return g_strdup_printf("%s+0x%" PRIx64, slash ? slash + 1 : file, offset);
+        return g_strdup_printf("%s+0x%" PRIx64, basename(file), offset);
 }
 
 static char *take_text(Reader *reader, size_t length) {

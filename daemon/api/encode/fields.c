@@ -136,9 +136,7 @@ const char *frame_kind_name(FrameKind kind) {
 }
 
 const char *frame_file_name(const Frame *frame) {
-        const char *slash = frame->file ? strrchr(frame->file, '/') : NULL;
-
-        return slash ? slash + 1 : frame->file;
+        return frame->file ? basename(frame->file) : NULL;
 }
 
 void json_set_function(json_object *object, const Frame *frame) {

@@ -245,6 +245,55 @@ static void test_damage_is_set_aside(void **state) {
         assert_true(n_set_aside >= 10);
 }
 
+static ssize_t fail_to_read(int fd, void *buffer, size_t size, off_t offset) {
+        errno = EIO;
+        return offset > 16 * (off_t) KIB ? -1 : pread(fd, buffer, size, offset);
+}
+
+static void test_a_failed_read_is_no_damage(void **state) {
+        Fixture *fixture = *state;
+        sqlite3_vfs *system = sqlite3_vfs_find(NULL);
+        g_autoptr(Profile) profile = NULL;
+
+        fixture_open(fixture);
+        feed(fixture, 0, 700);
+        fixture_open(fixture);
+        store_settle(fixture->store);
+
+        g_autoptr(Selection) selection = fixture_select(fixture, "");
+        assert_int_equal(system->xSetSystemCall(system, "pread64", (sqlite3_syscall_ptr) fail_to_read),
+                         SQLITE_OK);
+        assert_int_equal(query_profile(fixture->store, selection, 0, &profile, &fixture->error), -EIO);
+        assert_contains(fixture->error.message, "Input/output error");
+        feed(fixture, 700, 1000);
+        system->xSetSystemCall(system, "pread64", NULL);
+
+        fixture_open(fixture);
+        assert_holds_seconds(fixture, 1000);
+        assert_int_equal(size_of_files(fixture, "damaged"), 0);
+}
+
+static void test_backup_put_back_while_running(void **state) {
+        Fixture *fixture = *state;
+        g_autofree char *path = fixture_path(fixture, "history.db");
+
+        fixture_open(fixture);
+        feed(fixture, 0, 600);
+        feed(fixture, 600, 601);
+        fixture_close(fixture);
+        g_autoptr(GBytes) backup = read_database(fixture);
+
+        fixture_open(fixture);
+        feed(fixture, 601, 1500);
+        feed(fixture, 1500, 1510);
+        assert_true(g_file_set_contents_full(path, g_bytes_get_data(backup, NULL), g_bytes_get_size(backup),
+                                             G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL));
+        store_settle(fixture->store);
+        fixture_open(fixture);
+        assert_holds_seconds(fixture, 601 + 10);
+        assert_int_equal(run_sql(fixture, "SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
+}
+
 static void test_removed_directory(void **state) {
         Fixture *fixture = *state;
         g_autofree char *moved = g_build_filename(fixture->directory, "moved", NULL);
@@ -424,6 +473,8 @@ int main(void) {
                 FIXTURE_TEST(test_second_store_is_refused),
                 FIXTURE_TEST(test_newer_format_is_left_alone),
                 FIXTURE_TEST(test_damage_is_set_aside),
+                FIXTURE_TEST(test_a_failed_read_is_no_damage),
+                FIXTURE_TEST(test_backup_put_back_while_running),
                 FIXTURE_TEST(test_removed_directory),
                 FIXTURE_TEST(test_full_disk),
                 FIXTURE_TEST(test_read_only_disk),
