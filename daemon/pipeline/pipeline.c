@@ -168,7 +168,7 @@ static bool attempt(Pipeline *pipeline, Draft *draft, Patience patience) {
         }
 
         Walk walk = { { stages->runtimes, pipeline->frames,
-                        kernel_name_chain(stages->kernel, record->kernel, pipeline->frames) },
+                        kernel_name_chain(stages->kernel, record->kernel, draft->time, pipeline->frames) },
                       pipeline->now,
                       pipeline->parked_size > PARKED_SIZE_CROWDED };
         AddressSpace space = { thread,

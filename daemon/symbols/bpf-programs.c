@@ -8,13 +8,18 @@
 #define PROGRAMS_MAX 65536
 #define FUNCTIONS_MAX 256 /* the verifier's limit for one program */
 
+/* Its samples may still be waiting for their user stacks. */
+#define KEEP_UNLOADED (10 * NSEC_PER_SEC)
+
 typedef struct Program {
         uint64_t start, end;
+        nsec_t loaded, unloaded;
         Frame *frame;
 } Program;
 
 struct BpfPrograms {
         GArray *items; /* of Program, by address */
+        nsec_t purged;
 };
 
 static void program_clear(void *p) {
@@ -22,7 +27,7 @@ static void program_clear(void *p) {
 }
 
 BpfPrograms *bpf_programs_new(void) {
-        BpfPrograms *programs = g_new(BpfPrograms, 1);
+        BpfPrograms *programs = g_new0(BpfPrograms, 1);
 
         programs->items = g_array_new(false, false, sizeof(Program));
         g_array_set_clear_func(programs->items, program_clear);
@@ -45,7 +50,8 @@ static unsigned make_room(BpfPrograms *programs, uint64_t start, uint64_t end) {
         return first;
 }
 
-void bpf_programs_add(BpfPrograms *programs, uint64_t address, uint64_t size, const char *name) {
+void bpf_programs_add(
+        BpfPrograms *programs, uint64_t address, uint64_t size, const char *name, nsec_t time) {
         unsigned at = make_room(programs, address, address + size);
 
         if (size == 0 || programs->items->len >= PROGRAMS_MAX)
@@ -56,26 +62,42 @@ void bpf_programs_add(BpfPrograms *programs, uint64_t address, uint64_t size, co
                         .file = g_str_has_prefix(name, "bpf_") ? "[bpf]" : "[kernel]",
                         .kind = FRAME_KERNEL,
                         .named = true };
-        Program program = { address, address + size, frame_copy(&frame) };
+        Program program = { address, address + size, time, INT64_MAX, frame_copy(&frame) };
         g_array_insert_val(programs->items, at, program);
 }
 
-void bpf_programs_remove(BpfPrograms *programs, uint64_t address) {
-        make_room(programs, address, address + 1);
-}
-
-const Frame *bpf_programs_find(const BpfPrograms *programs, uint64_t address) {
-        const Program *items = (const Program *) programs->items->data;
+static Program *program_at(const BpfPrograms *programs, uint64_t address) {
+        Program *items = (Program *) programs->items->data;
         size_t n = PARTITION_POINT(i, programs->items->len, items[i].start <= address);
 
-        return n > 0 && address < items[n - 1].end ? items[n - 1].frame : NULL;
+        return n > 0 && address < items[n - 1].end ? &items[n - 1] : NULL;
+}
+
+void bpf_programs_remove(BpfPrograms *programs, uint64_t address, nsec_t time) {
+        Program *program = program_at(programs, address);
+
+        if (program)
+                program->unloaded = time;
+        if (time < programs->purged + KEEP_UNLOADED)
+                return;
+
+        programs->purged = time;
+        for (unsigned i = programs->items->len; i-- > 0;)
+                if (g_array_index(programs->items, Program, i).unloaded < time - KEEP_UNLOADED)
+                        g_array_remove_index(programs->items, i);
+}
+
+const Frame *bpf_programs_find(const BpfPrograms *programs, uint64_t address, nsec_t time) {
+        const Program *program = program_at(programs, address);
+
+        return program && time >= program->loaded && time <= program->unloaded ? program->frame : NULL;
 }
 
 void bpf_programs_absorb(BpfPrograms *programs, BpfPrograms *listed) {
         FOREACH_ARRAY (program, (const Program *) listed->items->data, listed->items->len)
-                if (!bpf_programs_find(programs, program->start))
+                if (!program_at(programs, program->start))
                         bpf_programs_add(programs, program->start, program->end - program->start,
-                                         program->frame->name);
+                                         program->frame->name, 0);
         bpf_programs_free(listed);
 }
 
@@ -97,7 +119,7 @@ static void add_functions(BpfPrograms *programs, uint32_t id, GHashTable *names)
                 const char *name = g_hash_table_lookup(names, GSIZE_TO_POINTER(addresses[i]));
 
                 if (name)
-                        bpf_programs_add(programs, addresses[i], sizes[i], name);
+                        bpf_programs_add(programs, addresses[i], sizes[i], name, 0);
         }
 }
 

@@ -14,7 +14,8 @@ BpfPrograms *bpf_programs_list(GHashTable *names);
 void bpf_programs_absorb(BpfPrograms *programs, BpfPrograms *listed);
 
 /* Replaces whatever lay there before. */
-void bpf_programs_add(BpfPrograms *programs, uint64_t address, uint64_t size, const char *name);
-void bpf_programs_remove(BpfPrograms *programs, uint64_t address);
+void bpf_programs_add(BpfPrograms *programs, uint64_t address, uint64_t size, const char *name, nsec_t time);
+void bpf_programs_remove(BpfPrograms *programs, uint64_t address, nsec_t time);
 
-const Frame *bpf_programs_find(const BpfPrograms *programs, uint64_t address);
+/* The one that lay there at that time. */
+const Frame *bpf_programs_find(const BpfPrograms *programs, uint64_t address, nsec_t time);

@@ -154,7 +154,8 @@ bool kernel_is_ready(Kernel *kernel, CallChain chain, nsec_t time) {
                 return kernel->checked > 0 || chain.length == 0;
 
         FOREACH_ARRAY (address, chain.addresses, chain.length) {
-                if (is_core(kernel->kallsyms, *address) || bpf_programs_find(kernel->programs, *address))
+                if (is_core(kernel->kallsyms, *address) ||
+                    bpf_programs_find(kernel->programs, *address, time))
                         continue;
                 /* An address with no symbol may be in a module that has just been loaded. */
                 if (time < kernel->checked + MODULES_CHECK_INTERVAL &&
@@ -194,9 +195,9 @@ static const Frame *frame_of_symbol(Kernel *kernel, const KernelSymbol *symbol) 
         return frame;
 }
 
-static const Frame *frame_at(Kernel *kernel, uint64_t address) {
+static const Frame *frame_at(Kernel *kernel, uint64_t address, nsec_t time) {
         const Frame *frame = g_hash_table_lookup(kernel->frames, GSIZE_TO_POINTER(address)) ?:
-                                     bpf_programs_find(kernel->programs, address);
+                                     bpf_programs_find(kernel->programs, address, time);
         if (frame)
                 return frame;
 
@@ -216,14 +217,15 @@ static bool is_entry_code(const Frame *frame) {
         return strncmp(frame->name, "asm_", 4) == 0 || strncmp(frame->name, "el1h_64_", 8) == 0;
 }
 
-size_t kernel_name_chain(Kernel *kernel, CallChain chain, const Frame **frames) {
+size_t kernel_name_chain(Kernel *kernel, CallChain chain, nsec_t time, const Frame **frames) {
         size_t n = 0;
 
         if (g_hash_table_size(kernel->frames) > FRAMES_MAX)
                 forget_frames(kernel);
 
         FOREACH_ARRAY (address, chain.addresses, chain.length) {
-                const Frame *frame = frame_at(kernel, *address - (n > 0 && !is_entry_code(frames[n - 1])));
+                const Frame *frame =
+                        frame_at(kernel, *address - (n > 0 && !is_entry_code(frames[n - 1])), time);
 
                 if (n == 0 || frame != kernel->unnamed || frames[n - 1] != frame)
                         frames[n++] = frame;
@@ -233,10 +235,10 @@ size_t kernel_name_chain(Kernel *kernel, CallChain chain, const Frame **frames) 
 
 void kernel_follow(Kernel *kernel, const Record *record) {
         if (record->ksymbol.removed)
-                bpf_programs_remove(kernel->programs, record->ksymbol.address);
+                bpf_programs_remove(kernel->programs, record->ksymbol.address, record->time);
         else
                 bpf_programs_add(kernel->programs, record->ksymbol.address, record->ksymbol.size,
-                                 record->ksymbol.name);
+                                 record->ksymbol.name, record->time);
 }
 
 Kernel *kernel_new(Offload *offload) {

@@ -26,4 +26,4 @@ KernelActivity kernel_activity(const Kernel *kernel, CallChain chain);
 
 /* Appends to frames, which has room for the chain, and returns how many. They last until the next
  * offload_collect() or kernel_follow(). */
-size_t kernel_name_chain(Kernel *kernel, CallChain chain, const Frame **frames);
+size_t kernel_name_chain(Kernel *kernel, CallChain chain, nsec_t time, const Frame **frames);

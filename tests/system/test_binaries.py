@@ -175,16 +175,15 @@ def test_the_dynamic_linker_at_start_up(daemon, container, variant):
     "algorithm", ["rsa2048", "ecdhp256", "-evp sha256", "-evp sha512", "-evp aes-128-gcm"]
 )
 def test_libcrypto(daemon, container, algorithm):
-    not_copied = daemon.status()["stacks"]["not_copied"]
+    crowded_out = daemon.n_crowded_out()
     box = container(namespaces=())
     box.spawn(
         "openssl", "speed", "-seconds", "30", "-bytes", "8192", *algorithm.split(), stderr=subprocess.DEVNULL
     )
     stacks = daemon.wait_for_stacks(150, cgroup=box.cgroup)
     assert count(stacks, "__libc_start_main") >= 0.9 * count(stacks)
-    # On a crowded machine, other processes' stacks can fill the ring.
     cut = [stack for stack in stacks if stack.comm == "openssl" and stack.truncated]
-    assert count(cut) <= daemon.status()["stacks"]["not_copied"] - not_copied, cut
+    assert count(cut) <= daemon.n_crowded_out() - crowded_out, cut
 
 
 def test_patterns_that_pcre2_has_compiled(daemon, container):

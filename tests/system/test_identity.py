@@ -98,10 +98,9 @@ def test_grouping_by_cgroupns_agrees_with_perf(start_daemon, container, workload
         tmp_path / "data",
         "--stdio",
         "-n",
-        "--comms=chain",
-        "--sort=cgroup_id",
+        "--sort=comm,cgroup_id",
     ]
-    rows = re.findall(r"(\d+) +(\d+)/0x([0-9a-f]+)", subprocess.check_output(report, text=True))
+    rows = re.findall(r"(\d+) +chain +(\d+)/0x([0-9a-f]+)", subprocess.check_output(report, text=True))
     expected = {f"{dev}:{int(inode, 16)}": int(samples) for samples, dev, inode in rows}
     assert len(expected) == 2
 

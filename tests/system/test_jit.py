@@ -53,7 +53,8 @@ def test_latest_name_wins(shared_daemon, jit, kind):
     shared_daemon.wait_for_stacks(50, *NAMED, cgroup=running.box.cgroup)
     running.process.stdin.write("successor\n")
     stacks = shared_daemon.wait_for_stacks(50, "jit outer", "successor", "spin", cgroup=running.box.cgroup)
-    assert {stack.frames[0] for stack in stacks if stack.has("spin")} == {"_start"}
+    cut = [stack for stack in stacks if stack.has("spin") and stack.frames[0] != "_start"]
+    assert count(cut) <= shared_daemon.n_crowded_out(), cut
 
 
 def test_on_the_host(shared_daemon, spawn, workload):

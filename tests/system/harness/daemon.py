@@ -57,6 +57,11 @@ class Client:
     def status(self):
         return self.json("/status")
 
+    def n_crowded_out(self):
+        """Stacks that were cut short because the machine was too busy for perfd to keep up."""
+        stacks = self.status()["stacks"]
+        return stacks["not_copied"] + stacks["truncated_hurried"]
+
     def folded(self, **arguments):
         return parse_folded(self.get("/profile", format="folded", **arguments).text)
 

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "daemon/perf/record.h"
+#include "daemon/symbols/bpf-programs.h"
 #include "daemon/symbols/kallsyms.h"
 #include "tests/unit/test.h"
 
@@ -45,6 +46,20 @@ static void test_hidden_addresses_are_refused(void **state) {
                          -EPERM);
 }
 
+static void test_a_bpf_program_names_only_the_samples_of_its_time(void **state) {
+        BpfPrograms *programs = bpf_programs_new();
+
+        bpf_programs_add(programs, 0x1000, 0x100, "bpf_prog_first", 10);
+        bpf_programs_remove(programs, 0x1000, 20);
+        assert_string_equal(bpf_programs_find(programs, 0x1080, 15)->name, "bpf_prog_first");
+        assert_null(bpf_programs_find(programs, 0x1080, 25));
+
+        bpf_programs_add(programs, 0x1000, 0x100, "bpf_prog_second", 30);
+        assert_null(bpf_programs_find(programs, 0x1080, 15));
+        assert_string_equal(bpf_programs_find(programs, 0x1080, 35)->name, "bpf_prog_second");
+        bpf_programs_free(programs);
+}
+
 static void test_call_chains_are_split_at_their_markers(void **state) {
         const uint64_t words[] = { PERF_RECORD_SAMPLE | (uint64_t) 14 * 8 << 48,
                                    0,
@@ -74,6 +89,7 @@ int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_a_name_is_never_a_neighbours),
                 cmocka_unit_test(test_hidden_addresses_are_refused),
+                cmocka_unit_test(test_a_bpf_program_names_only_the_samples_of_its_time),
                 cmocka_unit_test(test_call_chains_are_split_at_their_markers),
         };
 
