@@ -95,7 +95,7 @@ def test_the_dynamic_linker_at_start_up(daemon, container):
 
 
 def test_1000_frames_in_256_kib(daemon, spawn):
-    process = spawn(workload("deep"), 0.5, 1000, 256, "thread")
+    process = spawn(workload("deep"), 600, 1000, 256, "thread")
     daemon.wait_for_stacks(10, "top", *["descend"] * 1000, "bottom", pid=process.pid)
 
 
