@@ -14,7 +14,7 @@ add_project_arguments(
         cc.get_supported_arguments(
                 '-Wformat=2', '-Wmissing-prototypes', '-Wshadow', '-Wstrict-prototypes', '-Wvla',
                 '-Wwrite-strings', '-Wno-missing-field-initializers', '-Wno-unused-parameter',
-                '-fstack-clash-protection', '-fstack-protector-strong'),
+                '-fno-semantic-interposition', '-fstack-clash-protection', '-fstack-protector-strong'),
         language : 'c')
 if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
         add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language : 'c')

@@ -16,6 +16,8 @@
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
 
+#define CACHE_LINE_SIZE 64
+
 #define FOREACH_ARRAY(item, array, n)                                                                       \
         for (typeof(*(array)) *item = (array), *item##_end = item ? item + (n) : NULL; item != item##_end;  \
              item++)

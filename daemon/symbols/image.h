@@ -86,6 +86,7 @@ struct Symbols {
         char *debuginfod_urls, *download_folder;
         size_t size_max;
         nsec_t now, detail_busy_since;
+        const Mapping *last_mapping; /* of the current walk */
         unsigned n_detail_jobs;
         /* perfd runs briefly between others, with cold caches. Here a frame misses them once, not six times.
          */

@@ -9,6 +9,8 @@
 /* Samples wait for inlined calls and lines only while the background worker keeps up. */
 #define DETAIL_PATIENCE (500 * NSEC_PER_MSEC)
 
+#define CACHES_COLD_AFTER (100 * NSEC_PER_MSEC)
+
 #define CACHE_SIZE_BASE (6 * MIB)
 #define CACHE_SIZE_PER_CPU (192 * KIB)
 
@@ -33,14 +35,20 @@ static uint64_t file_offset(const Mapping *mapping, uint64_t address) {
 }
 
 /* A recorded event can be older than a library that has taken the place of its own. */
-static const Mapping *space_find(const AddressSpace *space, uint64_t address) {
-        const Mapping *mapping = mappings_find(space->mappings, address);
+static const Mapping *space_find(Symbols *symbols, const AddressSpace *space, uint64_t address) {
+        const Mapping *mapping = symbols->last_mapping;
 
-        return mapping && mapping->file && mapping->file->since > space->time ? NULL : mapping;
+        if (mapping && address - mapping->start < mapping->end - mapping->start)
+                return mapping;
+
+        mapping = mappings_find(space->mappings, address);
+        if (!mapping || (mapping->file && mapping->file->since > space->time))
+                return NULL;
+        return symbols->last_mapping = mapping;
 }
 
 const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address) {
-        const Mapping *mapping = space_find(space, address);
+        const Mapping *mapping = space_find(symbols, space, address);
 
         if (!mapping)
                 return scratch_frame(symbols, "[unknown]", "[unknown]", FRAME_NATIVE);
@@ -194,7 +202,7 @@ static CodeState find_file_code(Symbols *symbols,
 }
 
 CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret) {
-        const Mapping *mapping = space_find(space, address);
+        const Mapping *mapping = space_find(symbols, space, address);
 
         *ret = (Code){};
         if (!mapping)
@@ -204,7 +212,7 @@ CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t add
 }
 
 bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address) {
-        const Mapping *mapping = space_find(space, address);
+        const Mapping *mapping = space_find(symbols, space, address);
         Code code;
 
         if (!mapping)
@@ -219,7 +227,13 @@ bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t addr
 }
 
 void symbols_begin(Symbols *symbols, nsec_t now) {
+        /* Much cheaper than missing the cache for the same lines one by one. */
+        if (now > symbols->now + CACHES_COLD_AFTER)
+                for (size_t offset = 0; offset < sizeof(symbols->shortcuts); offset += CACHE_LINE_SIZE)
+                        __builtin_prefetch((const char *) symbols->shortcuts + offset);
+
         symbols->now = now;
+        symbols->last_mapping = NULL;
         if (symbols->scratch->len > 0)
                 g_ptr_array_set_size(symbols->scratch, 0);
 }

@@ -5,6 +5,8 @@
 /* Steps that do not rise: off a signal stack, or out of a function whose return address is in a register. */
 #define DETOURS_MAX 8
 
+#define PREFETCH_SIZE (4 * KIB)
+
 bool rule_is_valid(const UnwindRule *rule, const RuleStep *steps) {
         unsigned depth = 0;
 
@@ -52,6 +54,11 @@ void unwinder_init(Unwinder *unwinder, const Registers *registers, StackView sta
                 .chain = chain,
                 .chain_fp = registers->values[registers->abi->fp],
         };
+
+        /* The copy is in no cache of this CPU, and each step needs a word that the one before has located.
+         */
+        for (size_t offset = 0; offset < MIN(stack.size, PREFETCH_SIZE); offset += CACHE_LINE_SIZE)
+                __builtin_prefetch(stack.bytes + offset);
 }
 
 bool unwinder_load(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
