@@ -70,6 +70,7 @@ static int open_task_stream(Collector *collector, Error *error) {
 }
 
 static void drain(Collector *collector, nsec_t until) {
+        tasks_set_time(collector->stages.tasks);
         sampler_begin(collector->sampler);
         stream_set_drain(collector->streams, until);
         sampler_end(collector->sampler, until);

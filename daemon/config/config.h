@@ -45,6 +45,7 @@ typedef struct Config {
         uint64_t max_size;
 
         /* [symbols] */
+        bool inlines;
         char **debuginfod_urls;
 
         /* [push] */

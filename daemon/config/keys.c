@@ -101,6 +101,7 @@ const ConfigKey config_keys[] = {
         { "history", "max_size", VALUE_SIZE, FIELD(max_size), "1G", "a size of at least 1M, such as 512M",
           MIB, INT64_MAX },
 
+        { "symbols", "inlines", VALUE_BOOLEAN, FIELD(inlines), "yes", "yes or no" },
         { "symbols", "debuginfod_urls", VALUE_LIST, FIELD(debuginfod_urls), "",
           "a list of http or https URLs", .is_valid = is_url },
 

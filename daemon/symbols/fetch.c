@@ -68,7 +68,7 @@ void image_fetch_debug_file(Symbols *symbols, Image *image, const char *build_id
         offload_submit(symbols->offload, &fetch->job);
 }
 
-void symbols_configure(Symbols *symbols, const Config *config) {
+void symbols_configure_downloads(Symbols *symbols, const Config *config) {
         g_free(symbols->debuginfod_urls);
         symbols->debuginfod_urls =
                 config->debuginfod_urls[0] ? g_strjoinv(" ", config->debuginfod_urls) : NULL;

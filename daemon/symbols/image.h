@@ -84,6 +84,7 @@ struct Symbols {
         GPtrArray *sought;  /* of lists of names */
         uint64_t last_source;
         char *debuginfod_urls, *download_folder;
+        bool wants_detail;
         size_t size_max;
         nsec_t now, detail_busy_since;
         const Mapping *last_mapping; /* of the current walk */
@@ -98,6 +99,7 @@ Image *image_get(Symbols *symbols, const char *path, const FileIdentity *identit
 void image_unref(Image *image);
 void image_forget_spans(Image *image);
 void image_free(Image *image);
+void symbols_configure_downloads(Symbols *symbols, const Config *config);
 void image_fetch_debug_file(Symbols *symbols, Image *image, const char *build_id);
 void image_seek_exports(Symbols *symbols, Image *image, const Thread *thread, const Mapping *mapping);
 

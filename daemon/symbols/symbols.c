@@ -190,7 +190,7 @@ static CodeState find_file_code(Symbols *symbols,
          * have yet to be looked at. */
         if (is_guess || (image->exports && !image->exports->attachment.data))
                 return CODE_KNOWN;
-        if (!find_detail(image, offset, ret))
+        if (symbols->wants_detail && !find_detail(image, offset, ret))
                 return reachable && layer_want(symbols, &image->detail, offset, space->thread, mapping) &&
                                        detail_keeps_up(symbols) ?
                                CODE_COARSE :
@@ -268,6 +268,12 @@ Symbols *symbols_new(Offload *offload) {
         symbols->sought = g_ptr_array_new();
         symbols->size_max = CACHE_SIZE_BASE + cpu_count_online() * CACHE_SIZE_PER_CPU;
         return symbols;
+}
+
+void symbols_configure(Symbols *symbols, const Config *config) {
+        symbols->wants_detail = config->inlines;
+        memset(symbols->shortcuts, 0, sizeof(symbols->shortcuts));
+        symbols_configure_downloads(symbols, config);
 }
 
 void symbols_interrupt(Symbols *symbols) {

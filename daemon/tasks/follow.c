@@ -23,9 +23,8 @@ static void on_fork(Tasks *tasks, const Record *record) {
         if (parent && record->pid == record->parent.pid)
                 process = g_rc_box_acquire(parent->process);
         else {
-                process = process_new(
-                        record->pid,
-                        table_start_time(tasks, clock_from_monotonic(CLOCK_BOOTTIME, record->time)));
+                process = process_new(record->pid,
+                                      table_start_time(tasks, record->time + tasks->boottime_offset));
                 process->parent_pid = record->parent.pid;
                 if (parent)
                         process_inherit(process, parent);
@@ -80,8 +79,7 @@ static void on_comm(Tasks *tasks, const Record *record) {
 
 static void on_mmap(Tasks *tasks, const Record *record) {
         Process *process = table_ensure(tasks, record->pid, record->tid)->process;
-        g_autoptr(MappedFile) file =
-                mapped_file_new(&record->mmap, clock_from_monotonic(CLOCK_REALTIME, record->time));
+        g_autoptr(MappedFile) file = mapped_file_new(&record->mmap, record->time + tasks->realtime_offset);
 
         if (file)
                 file->since = record->time;
@@ -95,13 +93,18 @@ static void on_mmap(Tasks *tasks, const Record *record) {
 }
 
 static void on_namespaces(Tasks *tasks, const Record *record) {
-        nsec_t time = clock_from_monotonic(CLOCK_REALTIME, record->time);
+        nsec_t time = record->time + tasks->realtime_offset;
         Identity identities[NAMESPACE_KIND_COUNT];
 
         for (NamespaceKind kind = 0; kind < NAMESPACE_KIND_COUNT; kind++)
                 identities[kind] =
                         (Identity){ record->namespaces[kind].dev, record->namespaces[kind].inode, time };
         table_set_namespaces(tasks, table_ensure(tasks, record->pid, record->tid), identities);
+}
+
+void tasks_set_time(Tasks *tasks) {
+        tasks->realtime_offset = clock_from_monotonic(CLOCK_REALTIME, 0);
+        tasks->boottime_offset = clock_from_monotonic(CLOCK_BOOTTIME, 0);
 }
 
 void tasks_follow(Tasks *tasks, const Record *record) {

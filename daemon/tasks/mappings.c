@@ -22,10 +22,12 @@ MappedFile *mapped_file_new(const MmapRecord *mmap, nsec_t mapped_at) {
         if (is_anonymous(mmap))
                 return NULL;
 
-        g_autofree char *path = path_without_deleted(mmap->path);
+        g_autofree char *cut =
+                g_str_has_suffix(mmap->path, DELETED_SUFFIX) ? path_without_deleted(mmap->path) : NULL;
         MappedFile *file = g_new(MappedFile, 1);
 
-        *file = (MappedFile){ mmap->dev, mmap->inode, mapped_at, .path = g_ref_string_new_intern(path) };
+        *file = (MappedFile){ mmap->dev, mmap->inode, mapped_at,
+                              .path = g_ref_string_new_intern(cut ?: mmap->path) };
         return mapped_file_ref(file);
 }
 
@@ -68,7 +70,7 @@ static Mappings *mappings_unshare(Mappings *shared) {
                 return shared;
 
         Mappings *own = mappings_new();
-        own->n = shared->n;
+        own->n = own->capacity = shared->n;
         own->items = g_memdup2(shared->items, shared->n * sizeof(Mapping));
         FOREACH_ARRAY (mapping, own->items, own->n)
                 mapped_file_ref(mapping->file);
@@ -131,7 +133,10 @@ bool mappings_add(Mappings **p, const Mapping *mapping) {
                 mapped_file_unref(mappings->items[i].file);
 
         unsigned n_after = mappings->n - last, n = first + n_parts + n_after;
-        mappings->items = g_renew(Mapping, mappings->items, MAX(MAX(n, mappings->n), 1));
+        if (n > mappings->capacity || !mappings->items) {
+                mappings->capacity = n + n / 4 + 8;
+                mappings->items = g_renew(Mapping, mappings->items, mappings->capacity);
+        }
         memmove(mappings->items + first + n_parts, mappings->items + last, n_after * sizeof(Mapping));
         memcpy(mappings->items + first, parts, n_parts * sizeof(Mapping));
         mappings->n = n;

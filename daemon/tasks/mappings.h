@@ -45,7 +45,7 @@ typedef struct Mapping {
 /* Counted, and copied on write: a fork shares its parent's, and a waiting sample keeps that of its own time.
  */
 typedef struct Mappings {
-        unsigned n_refs, n;
+        unsigned n_refs, n, capacity;
         Mapping *items; /* by address */
 } Mappings;
 

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,11 +23,20 @@ static char *read_task_file(uint32_t tid, const char *name) {
         return g_file_get_contents(path, &text, NULL, NULL) ? text : NULL;
 }
 
+static char *namespace_path(uint32_t tid, NamespaceKind kind) {
+        return g_strdup_printf("/proc/%" PRIu32 "/ns/%s", tid, namespace_names[kind]);
+}
+
+int procfs_open_namespace(uint32_t tid, NamespaceKind kind) {
+        g_autofree char *path = namespace_path(tid, kind);
+
+        return negative_errno(open(path, O_RDONLY | O_CLOEXEC));
+}
+
 static Identity read_namespace(uint32_t tid, NamespaceKind kind) {
-        char path[64];
+        g_autofree char *path = namespace_path(tid, kind);
         struct stat st;
 
-        snprintf(path, sizeof(path), "/proc/%" PRIu32 "/ns/%s", tid, namespace_names[kind]);
         return stat(path, &st) < 0 ? (Identity){} : (Identity){ st.st_dev, st.st_ino };
 }
 

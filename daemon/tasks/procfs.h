@@ -34,6 +34,7 @@ int procfs_check(Error *error);
 
 /* One of perfd's own namespaces. */
 Identity procfs_own_namespace(NamespaceKind kind);
+int procfs_open_namespace(uint32_t tid, NamespaceKind kind);
 
 /* The kernel gives the host's first namespaces fixed numbers. */
 #define HOST_PID_NAMESPACE 0xeffffffcu

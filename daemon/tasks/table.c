@@ -1,11 +1,12 @@
 #include <signal.h>
 
+#include "daemon/perf/event.h"
 #include "daemon/status/status.h"
 #include "daemon/tasks/table.h"
 
 /* A thread goes on being sampled after its exit record, while the kernel frees its memory. */
 #define LINGER NSEC_PER_SEC
-#define LINGERING_MAX 1024
+#define LINGERING_PER_CPU 128 /* so that in a storm of forks they are freed while still in the cache */
 
 /* An exit record can be lost, or be older than our knowledge of the thread. */
 #define LIFE_CHECK_INTERVAL NSEC_PER_MINUTE
@@ -18,7 +19,7 @@ STATUS_GAUGE(tasks, processes, "Processes being followed");
 STATUS_COUNTER(tasks, dropped_mappings, "Mappings beyond the limit for one process");
 
 nsec_t table_start_time(const Tasks *tasks, nsec_t boottime) {
-        return tasks->boot_time + boottime - boottime % (NSEC_PER_SEC / sysconf(_SC_CLK_TCK));
+        return tasks->boot_time + boottime - boottime % tasks->clock_tick;
 }
 
 Thread *table_find(const Tasks *tasks, uint32_t tid) {
@@ -46,6 +47,7 @@ static void namespace_enter(Tasks *tasks, Thread *thread, NamespaceKind kind, Na
 
         if (thread->exited)
                 return;
+        ns->n_entries++;
         if (ns->members.length == 0)
                 g_hash_table_insert(tasks->namespaces, GSIZE_TO_POINTER(ns->id.inode), ns);
         g_queue_push_tail_link(&ns->members, &thread->namespace_links[kind]);
@@ -68,7 +70,7 @@ void table_set_namespaces(Tasks *tasks,
                 }
 
                 ns = g_rc_box_new0(Namespace);
-                ns->id = *id;
+                *ns = (Namespace){ *id, kind };
                 namespace_enter(tasks, thread, kind, ns);
                 g_rc_box_release(ns);
         }
@@ -134,7 +136,7 @@ void table_exit(Tasks *tasks, Thread *thread, nsec_t time) {
                 return;
         thread_mark_exited(tasks, thread, time);
         g_queue_push_tail(&tasks->exited, thread_ref(thread));
-        if (tasks->exited.length > LINGERING_MAX)
+        if (tasks->exited.length > tasks->exited_max)
                 forget(tasks, g_queue_pop_head(&tasks->exited));
 }
 
@@ -218,6 +220,7 @@ static void forget_exited(Tasks *tasks, nsec_t before) {
 
 void tasks_sweep(Tasks *tasks, nsec_t now) {
         forget_exited(tasks, now - LINGER);
+        holds_sweep(tasks->holds, tasks->namespaces);
 
         bool rescan = tasks->distrusted && tasks->n_scanning == 0 && now > tasks->scanned + RESCAN_INTERVAL;
         if (rescan || now > tasks->checked + LIFE_CHECK_INTERVAL)
@@ -269,6 +272,9 @@ Tasks *tasks_new(Offload *offload, Cgroups *cgroups) {
                 .namespaces = g_hash_table_new(NULL, NULL),
                 .scan_files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                                     (GDestroyNotify) mapped_file_unref),
+                .exited_max = LINGERING_PER_CPU * cpu_count_online(),
+                .holds = holds_new(offload),
+                .clock_tick = NSEC_PER_SEC / sysconf(_SC_CLK_TCK),
                 .invisible = stand_in_new(ID_UNKNOWN, ""),
                 /* Rounded, so that a process has the same start time after perfd is restarted. */
                 .boot_time = boot_time - boot_time % (10 * NSEC_PER_MSEC),
@@ -292,6 +298,7 @@ void tasks_free(Tasks *tasks) {
         g_autoptr(GList) threads = g_hash_table_get_values(tasks->threads);
 
         inspections_discard(tasks);
+        holds_free(tasks->holds);
         for (GList *link = threads; link; link = link->next)
                 table_remove(tasks, link->data);
         forget_exited(tasks, INT64_MAX);

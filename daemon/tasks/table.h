@@ -1,6 +1,7 @@
 /* The inside of Tasks, shared by the files that keep the table, follow records and inspect /proc. */
 #pragma once
 
+#include "daemon/tasks/holds.h"
 #include "daemon/tasks/tasks.h"
 
 struct Tasks {
@@ -10,9 +11,13 @@ struct Tasks {
         GHashTable *processes;  /* by pid, while they have a thread in the table */
         GHashTable *namespaces; /* by inode, while they have a member */
         GQueue exited;          /* of Thread, each with a reference */
+        unsigned exited_max;
+        Holds *holds;
         Thread *idle, *invisible;
         nsec_t boot_time; /* Unix time */
-        nsec_t checked;   /* when the threads were last checked for life */
+        nsec_t clock_tick;
+        nsec_t realtime_offset, boottime_offset; /* from CLOCK_MONOTONIC */
+        nsec_t checked;                          /* when the threads were last checked for life */
 
         GQueue inspections;     /* done, and waiting for a drain */
         unsigned n_scanning;    /* inspections of a scan that are not yet applied */

@@ -17,6 +17,8 @@ void tasks_scan(Tasks *tasks, nsec_t now);
 /* Until the first scan is in, a namespace's age is not settled. */
 bool tasks_are_settled(const Tasks *tasks);
 
+/* Before each drain. */
+void tasks_set_time(Tasks *tasks);
 /* Takes a fork, exit, comm, mmap, namespaces or cgroup record. */
 void tasks_follow(Tasks *tasks, const Record *record);
 /* Records were lost, so nothing that came from records can be trusted. */

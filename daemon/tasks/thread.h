@@ -8,7 +8,9 @@
  * another. */
 typedef struct Namespace {
         Identity id;
-        GQueue members; /* of live threads, oldest first */
+        NamespaceKind kind;
+        unsigned n_entries; /* since the last sweep */
+        GQueue members;     /* of live threads, oldest first */
 } Namespace;
 
 /* One program run by one process: an exec makes a new Process. */

@@ -115,12 +115,16 @@ def main() -> None:
         time.sleep(2)
         costs = measure_perf(cgroup, arguments.seconds, arguments.perf_inlines)
         perfd, lost = measure_perfd(cgroup, arguments.seconds, config)
+        plain, more_lost = measure_perfd(cgroup, arguments.seconds, config + "[symbols]\ninlines = no\n")
 
-        print(f"{'at 999 Hz':40}{'samples':>9}{'µs a sample':>13}{'perfd is':>10}{'complete':>10}")
-        for name, cost in {**costs, "perfd": perfd}.items():
-            ratio = f"1/{cost.microseconds / perfd.microseconds:.1f}" if name != "perfd" else ""
-            print(f"{name:40}{cost.samples:9}{cost.microseconds:13.1f}{ratio:>10}{cost.complete:10.2%}")
-        print(f"samples that perfd lost: {lost}", flush=True)
+        row = "{:40}{:>9}{:>13}{:>10}{:>10}{:>14}".format
+        print(row("at 999 Hz", "samples", "µs a sample", "complete", "perfd is", "inlines = no"))
+        for name, cost in {**costs, "perfd": perfd, "perfd, inlines = no": plain}.items():
+            ratios = [
+                f"1/{cost.microseconds / own.microseconds:.1f}" * (name in costs) for own in (perfd, plain)
+            ]
+            print(row(name, cost.samples, f"{cost.microseconds:.1f}", f"{cost.complete:.2%}", *ratios))
+        print(f"samples that perfd lost: {lost + more_lost}", flush=True)
 
         if arguments.steady:
             steady = measure_default_rate(60, arguments.steady, config)

@@ -33,7 +33,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 
 from harness import BUILD, SOURCE, Container, Daemon, workload  # noqa: E402
 
-TARGETS = {"compute": 0.002, "fork": 0.02, "switch": 0.02}
+TARGETS = {"compute": 0.002, "fork": 0.02, "contained": 0.02, "switch": 0.02}
 N_CGROUPS = 1000
 N_CPUS = os.cpu_count() or 1
 COUNT_SIZE = 128
@@ -82,7 +82,10 @@ class Load:
 
 @contextlib.contextmanager
 def running(kind: str, by_cpu_time: bool) -> Iterator[Load]:
-    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file, Container(namespaces=()) as box:
+    # The same forks, in the namespaces that Docker gives, less the network's, which it holds open.
+    namespaces = ("cgroup", "ipc", "mnt", "pid", "uts") if kind == "contained" else ()
+    kind = "fork" if namespaces else kind
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file, Container(namespaces=namespaces) as box:
         file.truncate(N_CPUS * COUNT_SIZE)
         cgroups = [box.directory / str(i) for i in range(N_CGROUPS if kind == "switch" else 0)]
         for cgroup in cgroups:
@@ -166,7 +169,7 @@ def main() -> None:
     arguments = parser.parse_args()
     subprocess.run(["tools/build", BUILD, "-Dtests=true"], cwd=SOURCE, check=True, stdout=subprocess.DEVNULL)
 
-    row = "{:9}{:>10}{:>18}{:>10}{:>18}{:>8}{:>18}"
+    row = "{:10}{:>10}{:>18}{:>10}{:>18}{:>8}{:>18}"
     print(row.format("load", "a second", "in the kernel", "in perfd", "loss", "target", "restarted"))
     for kind in arguments.load or TARGETS:
         with running(kind, arguments.busy) as load:

@@ -64,6 +64,16 @@ def test_inlined_calls_are_frames_with_lines(shared_daemon, spawn, tmp_path, com
     )
 
 
+def test_inlines_can_be_switched_off_and_on(start_daemon, spawn, tmp_path):
+    daemon = start_daemon("[symbols]\ninlines = no\n", frequency=499)
+    pid = spawn(build(tmp_path), 60).pid
+    assert count(daemon.wait_for_stacks(100, "main", "holder", pid=pid), "between") == 0
+    assert len(daemon.helper_pids()) == 1
+
+    daemon.reload("")
+    daemon.wait_for_stacks(30, *CALLS, pid=pid)
+
+
 def test_inlined_calls_agree_with_addr2line(shared_daemon, spawn, tmp_path):
     program = build(tmp_path, "-no-pie")
     stacks = shared_daemon.wait_for_stacks(30, *CALLS, pid=spawn(program, 60).pid)

@@ -232,3 +232,20 @@ def test_in_a_cgroup_namespace_paths_are_never_wrong(container, start_daemon, wo
         assert (
             dev_and_inode(group["ids"]["cgroup"]) == box.identity() and group["labels"].get("cgroup") == path
         )
+
+
+def test_namespaces_that_fork_often_are_held_only_while_they_do(daemon, container):
+    box = container(namespaces=("mnt", "net", "uts"))
+    shell = box.spawn("sh", "-c", "for i in $(seq 1000000); do (:); done")
+    pid = box.main_pid(shell, "sh")
+    wait_for(lambda: namespace_identity(pid, "uts") != namespace_identity("self", "uts"))
+    mounts, network = (os.readlink(f"/proc/{pid}/ns/{kind}") for kind in ("mnt", "net"))
+
+    def held():
+        links = Path(f"/proc/{daemon.pid}/fd").iterdir()
+        return {os.path.basename(os.path.realpath(link)) for link in links}
+
+    wait_for(lambda: mounts in held())
+    assert network not in held()
+    box.stop()
+    wait_for(lambda: mounts not in held(), timeout=10)
