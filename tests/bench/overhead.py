@@ -3,11 +3,12 @@
 
 A machine's speed drifts by more than perfd costs, so the loss is taken from many short pairs of slices:
 
-  in the kernel   perfd's events are on for one slice of each pair and off for the other, in random order.
+  events open     with no perfd, events like its own are open but off for one slice of each pair, and closed for
+                  the other, in random order. The kernel then gathers what they would need, and drops it.
+  events on       perfd's own events are on for one slice, and off for the other.
   in perfd        the CPU time of all its processes, as a share of all CPUs, which the load could have had.
-  loss            the sum of those two.
+  loss            the sum of those three.
   restarted       a coarser check that leaves nothing out: a running perfd, against none before and after.
-                  It also sees what the kernel spends on BPF, and on events that are open but off.
 
 Each ± is a 95% confidence interval.
 """
@@ -21,6 +22,7 @@ import mmap
 import os
 import random
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -44,6 +46,11 @@ TRIMMED = 0.2  # of the pairs at each end, which other work has disturbed
 
 PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE = 0x2400, 0x2401
 SYS_PIDFD_GETFD = 438
+SYS_PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
+
+# Software events, with the bits of their flags: the four counters, and the one that follows processes.
+DISABLED, MMAP, COMM, TASK, MMAP2, NAMESPACES = 0, 8, 9, 13, 23, 28
+EVENTS = {3: (), 4: (), 5: (), 6: (), 9: (MMAP, COMM, TASK, MMAP2, NAMESPACES)}
 
 
 class Estimate(NamedTuple):
@@ -65,8 +72,9 @@ def estimate(values: list[float]) -> Estimate:
 
 
 class Load:
-    def __init__(self, counts: mmap.mmap, cgroup: str, clock: Callable[[], float]):
+    def __init__(self, counts: mmap.mmap, cgroup: str, pid: int, clock: Callable[[], float]):
         self.cgroup = cgroup
+        self.pid = pid
         self.counts = counts
         self.clock = clock
 
@@ -92,10 +100,14 @@ def running(kind: str, by_cpu_time: bool) -> Iterator[Load]:
             cgroup.mkdir()
 
         command = [workload("events/toil"), file.name, kind, *cgroups]
-        box.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE).stdout.readline()
+        process = box.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process.stdout.readline()
         time.sleep(1)
         yield Load(
-            mmap.mmap(file.fileno(), 0), box.cgroup, box.cpu_seconds if by_cpu_time else time.monotonic
+            mmap.mmap(file.fileno(), 0),
+            box.cgroup,
+            box.main_pid(process, "toil"),
+            box.cpu_seconds if by_cpu_time else time.monotonic,
         )
 
 
@@ -122,18 +134,51 @@ def borrowed_events(pid: int) -> Iterator[list[int]]:
         yield events
 
 
-def loss_in_kernel(load: Load, daemon: Daemon, seconds: float) -> Estimate:
-    losses = []
-    with borrowed_events(daemon.pid) as events:
-        for _ in range(int(seconds / (2 * (SLICE + SETTLING)))):
-            rates = {}
-            for request in random.sample([PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE], 2):
-                for event in events:
-                    fcntl.ioctl(event, request, 0)
-                time.sleep(SETTLING)
-                rates[request] = load.rate(SLICE)
-            losses.append(math.log(rates[PERF_EVENT_IOC_DISABLE] / rates[PERF_EVENT_IOC_ENABLE]))
+def loss_by_pairs(load: Load, switch: Callable[[bool], None], seconds: float) -> Estimate:
+    losses, deadline = [], time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        rates = {}
+        for state in random.sample([False, True], 2):
+            switch(state)
+            time.sleep(SETTLING)
+            rates[state] = load.rate(SLICE)
+        losses.append(math.log(rates[False] / rates[True]))
     return estimate(losses)
+
+
+def loss_to_events_on(load: Load, daemon: Daemon, seconds: float) -> Estimate:
+    with borrowed_events(daemon.pid) as events:
+
+        def switch(on: bool) -> None:
+            for event in events:
+                fcntl.ioctl(event, PERF_EVENT_IOC_ENABLE if on else PERF_EVENT_IOC_DISABLE, 0)
+
+        return loss_by_pairs(load, switch, seconds)
+
+
+def open_event(config: int, bits: tuple[int, ...], cpu: int) -> int:
+    attr = struct.pack("IIQ24xQ16x", 1, 64, config, sum(1 << bit for bit in (DISABLED, *bits)))
+    event: int = ctypes.CDLL(None, use_errno=True).syscall(SYS_PERF_EVENT_OPEN, attr, -1, cpu, -1, 0)
+    if event < 0:
+        raise OSError(ctypes.get_errno(), "perf_event_open")
+    return event
+
+
+def loss_to_events_open(load: Load, seconds: float) -> Estimate:
+    with contextlib.ExitStack() as opened:
+
+        def switch(is_open: bool) -> None:
+            opened.close()
+            if not is_open:
+                return
+            for config, bits in EVENTS.items():
+                for cpu in range(N_CPUS):
+                    opened.callback(os.close, open_event(config, bits, cpu))
+            # As perfd holds those that fork often.
+            for namespace in Path(f"/proc/{load.pid}/ns").iterdir():
+                opened.callback(os.close, os.open(namespace, os.O_RDONLY))
+
+        return loss_by_pairs(load, switch, seconds)
 
 
 def share_of_cpus(meter: Container, seconds: float) -> float:
@@ -169,8 +214,10 @@ def main() -> None:
     arguments = parser.parse_args()
     subprocess.run(["tools/build", BUILD, "-Dtests=true"], cwd=SOURCE, check=True, stdout=subprocess.DEVNULL)
 
-    row = "{:10}{:>10}{:>18}{:>10}{:>18}{:>8}{:>18}"
-    print(row.format("load", "a second", "in the kernel", "in perfd", "loss", "target", "restarted"))
+    row = "{:10}{:>10}{:>18}{:>18}{:>10}{:>18}{:>8}{:>18}"
+    print(
+        row.format("load", "a second", "events open", "events on", "in perfd", "loss", "target", "restarted")
+    )
     for kind in arguments.load or TARGETS:
         with running(kind, arguments.busy) as load:
             config = (
@@ -180,11 +227,12 @@ def main() -> None:
             with Container(namespaces=()) as meter, Daemon(config, wrapper=meter.command()) as daemon:
                 time.sleep(5)
                 own = share_of_cpus(meter, 10)
-                kernel = loss_in_kernel(load, daemon, arguments.seconds)
+                on = loss_to_events_on(load, daemon, arguments.seconds)
+            opened = loss_to_events_open(load, arguments.seconds)
             whole = loss_by_restarts(load, config, arguments.restarts) if arguments.restarts else ""
 
-        loss = Estimate(kernel.value + own, kernel.error)
-        cells = [kind, f"{rate:,.0f}", kernel, f"{own:.2%}", loss, f"{TARGETS[kind]:.1%}", whole]
+        loss = Estimate(opened.value + on.value + own, math.hypot(opened.error, on.error))
+        cells = [kind, f"{rate:,.0f}", opened, on, f"{own:.2%}", loss, f"{TARGETS[kind]:.1%}", whole]
         print(row.format(*map(str, cells)), flush=True)
 
 

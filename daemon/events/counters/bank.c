@@ -60,12 +60,11 @@ static Counter counter_open(struct perf_event_attr attr,
         attr.clockid = CLOCK_MONOTONIC;
 
         /* In a flood, the kernel may throttle a software event as its period leaves 1, and then its whole
-         * group stops counting. So the samples come from a twin. The PMU has no counters to spare for that.
-         */
-        if (attr.sample_period > 0 && !event_is_hardware(&attr))
+         * group stops counting. So the samples of one that starts there come from a twin. */
+        if (attr.sample_period == 1)
                 counter.sampling_fd = open_sampling(attr, cpu, -EBADF, sampling);
         attr.disabled = counter.leads;
-        if (attr.sample_period > 0 && event_is_hardware(&attr))
+        if (attr.sample_period > 1)
                 counter.fd = counter.sampling_fd = open_sampling(attr, cpu, group_fd, sampling);
 
         /* Also for a PMU with no interrupt, which can still count. */

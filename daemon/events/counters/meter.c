@@ -99,6 +99,15 @@ static void share_out(Meter *meter, size_t index, Survey *survey, Gain gain) {
         *survey = (Survey){ g_array_set_size(survey->marks, 0), .changed = survey->changed };
 }
 
+/* At a period of 1 a counter needs a twin, which doubles the cost of each event. These are too frequent. */
+static uint64_t shortest_period(const struct perf_event_attr *attr) {
+        bool is_frequent =
+                attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                     attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN);
+
+        return is_frequent ? period_near(2) : event_shortest_period(attr);
+}
+
 static uint64_t next_period(const Meter *meter,
                             const struct perf_event_attr *attr,
                             uint64_t period,
@@ -115,8 +124,7 @@ static uint64_t next_period(const Meter *meter,
                         keen                           ? PERIOD_FALL_MAX * KEEN_FACTOR :
                                                          PERIOD_FALL_MAX;
 
-        return period_adapt(period, n_events, now - since, rate,
-                            MAX(event_shortest_period(attr), period / fall));
+        return period_adapt(period, n_events, now - since, rate, MAX(shortest_period(attr), period / fall));
 }
 
 /* Ends an interval. Periods change only here, so all the samples of one interval weigh the same. */
@@ -215,7 +223,7 @@ static int on_open(void *userdata, unsigned number, int fd) {
 
                         cpu->surveys[i].marks = g_array_new(false, false, sizeof(Mark));
                         cpu->periods[i] =
-                                meter->estimates && !event_is_clock(attr) ? event_shortest_period(attr) : 0;
+                                meter->estimates && !event_is_clock(attr) ? shortest_period(attr) : 0;
                 }
         }
         cpu->bank = bank_open(plan, number, -EBADF,
