@@ -169,8 +169,10 @@ static void take_second(void *userdata, const Batch *batch) {
         Summary *summary = userdata;
         uint32_t innermost[BATCH_ROWS];
 
-        for (size_t i = 0; i < batch->n; i++)
+        for (size_t i = 0; i < batch->n; i++) {
                 innermost[i] = node_map_get(&summary->innermost, batch->rows[i].stack, link_step, summary);
+                __builtin_prefetch(&summary->links.items[innermost[i]]);
+        }
 
         const Link *links = summary->links.items;
         for (size_t i = 0; i < batch->n; i++) {

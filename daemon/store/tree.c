@@ -22,7 +22,18 @@ void node_map_clear(NodeMap *map) {
 
 void trie_reset(Trie *trie) {
         table_reset(trie);
-        trie_child(trie, NONE, NONE);
+        trie->n_slotted = 0;
+        vector_push(trie, (Node){ NONE, NONE });
+        trie_grow(trie);
+}
+
+void trie_grow(Trie *trie) {
+        size_t n_slots = (size_t) 2 << g_bit_storage(MAX(trie->n_slotted, 31));
+
+        vector_zero(&trie->slots, n_slots);
+        for (uint32_t i = 1; i < trie->n; i++)
+                if (trie->items[i].parent + 1 != i)
+                        *trie_slot(trie, trie->items[i]) = i + 1;
 }
 
 uint64_t *graft_start(Graft *graft, const Tree *tree) {
@@ -62,7 +73,7 @@ static inline uint32_t graft_step(void *userdata, uint32_t parent, uint32_t node
         if (graft_admits(graft, node))
                 return trie_child(graft->trie, parent, child.location);
 
-        uint32_t found = table_find(graft->trie, &child, sizeof(child));
+        uint32_t found = trie_find(graft->trie, parent, child.location);
         graft->folded |= found == NONE;
         return found == NONE ? parent | CUT : found;
 }

@@ -42,14 +42,52 @@ static inline void node_map_fill(NodeMap *map, size_t n_nodes, NodeStep step, vo
         map->filled = true;
 }
 
-/* A tree under construction. What Node.location means is up to its owner. */
-typedef TABLE(Node) Trie;
+/* A tree under construction. What Node.location means is up to its owner. Most nodes directly follow their
+ * parent, and are found there, so only the others cost a look-up that misses the cache. */
+typedef struct Trie {
+        Node *items;
+        size_t n, capacity;
+        Numbers slots;
+        size_t n_slotted;
+} Trie;
 
 /* Empties it but for the root. */
 void trie_reset(Trie *trie);
 
+void trie_grow(Trie *trie);
+
+static inline uint32_t *trie_slot(const Trie *trie, Node node) {
+        return table_slot(&trie->slots, trie->items, sizeof(Node), &node, sizeof(Node));
+}
+
+static inline bool trie_follows(const Trie *trie, Node node) {
+        return node.parent + 1 < trie->n && memcmp(&trie->items[node.parent + 1], &node, sizeof(node)) == 0;
+}
+
+/* NONE if there is none. */
+static inline uint32_t trie_find(const Trie *trie, uint32_t parent, uint32_t location) {
+        Node node = { parent, location };
+
+        return trie_follows(trie, node) ? parent + 1 : *trie_slot(trie, node) - 1;
+}
+
 static inline uint32_t trie_child(Trie *trie, uint32_t parent, uint32_t location) {
-        return table_intern(trie, (&(Node){ parent, location }), sizeof(Node));
+        Node node = { parent, location };
+
+        if (parent + 1 == trie->n)
+                vector_push(trie, node);
+        if (trie_follows(trie, node))
+                return parent + 1;
+
+        if (G_UNLIKELY(trie->n_slotted * 2 >= trie->slots.n))
+                trie_grow(trie);
+        uint32_t *slot = trie_slot(trie, node);
+        if (*slot == 0) {
+                vector_push(trie, node);
+                *slot = trie->n;
+                trie->n_slotted++;
+        }
+        return *slot - 1;
 }
 
 /* Copies stacks of a tree into a trie. Once the trie has `room` nodes, it takes new ones only for stacks
