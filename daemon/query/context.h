@@ -78,7 +78,7 @@ Subject query_subject(Query *query, const Source *source, const Task *task, uint
 uint32_t query_frame(Query *query, const Source *source, const Location *location);
 
 /* Of EventInfo. */
-GArray *query_list_events(Query *query);
+GArray *query_list_events(Shelf *shelf);
 
 static inline uint64_t hash_string(uint64_t hash, const char *string) {
         return key_of_bytes(string, string ? strlen(string) + 1 : 0, hash);

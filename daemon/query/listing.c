@@ -1,6 +1,5 @@
 /* What there is to ask about. */
 #include "daemon/query/scan.h"
-#include "daemon/store/names.h"
 
 char **query_label_names(Store *store) {
         g_auto(GStrv) host_labels = store_host_labels(store);
@@ -51,59 +50,24 @@ static void add_event(GArray *events, const char *name, const char *unit) {
         FOREACH_ARRAY (info, (EventInfo *) events->data, events->len)
                 if (g_str_equal(info->name, name))
                         return;
-        if (unit)
-                g_array_append_val(events, ((EventInfo){ g_strdup(name), g_strdup(unit) }));
+        g_array_append_val(events, ((EventInfo){ g_strdup(name), g_strdup(unit) }));
 }
 
-static GArray *list_running_events(Shelf *shelf) {
+GArray *query_list_events(Shelf *shelf) {
         GArray *events = g_array_new(false, false, sizeof(EventInfo));
 
         g_array_set_clear_func(events, event_clear);
 
         SHELF_LOCK(shelf);
-        for (size_t i = 0; i < shelf->events->len; i += 2)
-                add_event(events, shelf->events->pdata[i], shelf->events->pdata[i + 1]);
-        return events;
-}
-
-static void add_stored_events(Query *query, GArray *events) {
-        Database *database = &query->snapshot.database;
-        const char *name, *unit;
-        sqlite3_stmt *row = NULL;
-        int r;
-
-        /* A head that the journal gave back may have an event that no part has yet. */
-        VECTOR_FOREACH (view, &query->snapshot.heads)
-                for (NameId id = 1; !view->head->packed && id < view->size.names; id++)
-                        if (head_name(view->head, id).data[0] == NAME_EVENT &&
-                            name_decode_event(head_name(view->head, id), &name, &unit))
-                                add_event(events, name, unit);
-
-        if (!database_is_open(database))
-                return;
-
-        for (r = database_run(database, "SELECT DISTINCT event FROM parts WHERE event != 0", NULL, NULL,
-                              &row);
-             r > 0; r = database_next(database, row)) {
-                name = query_event_name(query, &(Source){}, sqlite3_column_int64(row, 0), &unit);
-                if (query->failure == 0)
-                        add_event(events, name, unit);
-        }
-        query_note_read(query, r);
-}
-
-GArray *query_list_events(Query *query) {
-        GArray *events = list_running_events(query->snapshot.shelf);
-
-        add_stored_events(query, events);
+        const GPtrArray *lists[] = { shelf->events, shelf->stored_events };
+        FOREACH_ARRAY (list, lists, G_N_ELEMENTS(lists))
+                for (size_t i = 0; i < (*list)->len; i += 2)
+                        add_event(events, (*list)->pdata[i], (*list)->pdata[i + 1]);
         return events;
 }
 
 GArray *query_events(Store *store) {
-        g_auto(Query) query = {};
-
-        return query_begin(&query, store, NULL) < 0 ? list_running_events(store_shelf(store)) :
-                                                      query_list_events(&query);
+        return query_list_events(store_shelf(store));
 }
 
 nsec_t query_oldest(Store *store) {

@@ -14,7 +14,7 @@ static bool find_unit(Scan *scan) {
                 return true;
         }
 
-        g_autoptr(GArray) events = query_list_events(query);
+        g_autoptr(GArray) events = query_list_events(query->snapshot.shelf);
         g_autoptr(GString) known = g_string_new(NULL);
         FOREACH_ARRAY (info, (EventInfo *) events->data, events->len) {
                 if (g_str_equal(info->name, event))

@@ -49,5 +49,4 @@ typedef struct Limits {
 
 /* Rolls up the hours that are over, and keeps history within its limits. */
 int history_maintain(History *history, const Limits *limits);
-/* Tells the shelf and the status board what there is. */
 int history_report(History *history);

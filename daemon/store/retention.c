@@ -2,11 +2,6 @@
 #include "daemon/status/status.h"
 #include "daemon/store/builder.h"
 
-STATUS_GAUGE(history, size_bytes, "Disk space that history uses");
-STATUS_GAUGE(history, oldest_timestamp_seconds, "Start of the oldest history on disk, in Unix time");
-STATUS_GAUGE(history,
-             oldest_detail_timestamp_seconds,
-             "Start of the oldest history with every label and stack");
 STATUS_COUNTER(history, details_dropped, "Hours that the size limit left with their summaries alone");
 STATUS_COUNTER(history, summaries_folded, "Times that the size limit thinned an hour's summary");
 STATUS_COUNTER(history, summaries_dropped, "Hours that the size limit left with their totals alone");
@@ -233,25 +228,4 @@ int history_maintain(History *history, const Limits *limits) {
                         break;
         }
         return r;
-}
-
-int history_report(History *history) {
-        Database *database = &history->database;
-        int64_t size, oldest, oldest_detail;
-        int r;
-
-        if ((r = database_used_bytes(database, &size)) < 0 ||
-            (r = database_number(database, "SELECT min(since) FROM parts WHERE resolution < 3600", NULL,
-                                 &oldest)) < 0 ||
-            (r = database_number(database, "SELECT min(since) FROM parts WHERE layer = ?",
-                                 NUMBERS(LAYER_DETAIL), &oldest_detail)) < 0)
-                return r;
-
-        status_set(&history_size_bytes, size);
-        status_set(&history_oldest_timestamp_seconds, oldest);
-        status_set(&history_oldest_detail_timestamp_seconds, oldest_detail);
-
-        SHELF_LOCK(history->shelf);
-        history->shelf->oldest_on_disk = oldest;
-        return 0;
 }

@@ -24,6 +24,7 @@ void shelf_init(Shelf *shelf, const Config *config, size_t budget) {
                 .changed = PTHREAD_COND_INITIALIZER,
                 .checkpoint = HEAD_SIZE_EMPTY,
                 .events = g_ptr_array_new_with_free_func(g_free),
+                .stored_events = g_ptr_array_new(),
                 .database_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
         };
         shelf_configure(shelf, config);
@@ -33,6 +34,7 @@ void shelf_clear(Shelf *shelf) {
         head_views_clear(&shelf->heads);
         vector_clear(&shelf->open_cells);
         g_ptr_array_unref(shelf->events);
+        g_ptr_array_unref(shelf->stored_events);
         g_strfreev(shelf->labels);
         g_free(shelf->path);
         g_free(shelf->damage);

@@ -26,8 +26,9 @@ typedef struct Shelf {
         Second now;          /* the end of the latest coverage */
         Second oldest_on_disk;
 
-        GPtrArray *events; /* name, unit, name, unit… */
-        char **labels;     /* name=value, host among them */
+        GPtrArray *events;        /* name, unit, name, unit… */
+        GPtrArray *stored_events; /* likewise, with those of earlier runs */
+        char **labels;            /* name=value, host among them */
         nsec_t retention;
         uint64_t max_size;
 

@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include "daemon/web/assets.h"
 
 /* What standalone.js needs, each after those that it imports. They become one module, so no two may have a
@@ -38,32 +40,30 @@ static char *policy_hash(const char *text) {
         return g_base64_encode(digest, size);
 }
 
-/* In JSON a "<" can only be inside a string, where its escape means the same and cannot end the element. */
-static void append_json(GString *page, const char *json) {
-        for (const char *p = json; *p; p++)
-                if (*p == '<')
-                        g_string_append(page, "\\u003c");
-                else
-                        g_string_append_c(page, *p);
-}
+static char *page_parts[2]; /* around the title */
 
-GString *web_standalone_page(const char *title, const char *profile_json) {
+static void page_setup(void) {
         const char *style = web_asset_find("/style.css")->data;
         g_autofree char *script = standalone_script();
         g_autofree char *script_hash = policy_hash(script);
         g_autofree char *style_hash = policy_hash(style);
+
+        page_parts[0] = g_strdup_printf(
+                "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+                "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                "script-src 'sha256-%s'; style-src 'sha256-%s'\">\n"
+                "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n<title>",
+                script_hash, style_hash);
+        page_parts[1] = g_strdup_printf("</title>\n<style>%s</style>\n<script type=\"module\">%s</script>\n"
+                                        "<script type=\"application/json\" id=\"profile\">",
+                                        style, script);
+}
+
+char *web_standalone_begin(const char *title) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
         g_autofree char *valid_title = g_utf8_make_valid(title, -1);
         g_autofree char *escaped_title = g_markup_escape_text(valid_title, -1);
-        GString *page = g_string_new(NULL);
 
-        g_string_printf(page,
-                        "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-                        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-                        "script-src 'sha256-%s'; style-src 'sha256-%s'\">\n"
-                        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-                        "<title>%s</title>\n<style>%s</style>\n<script type=\"module\">%s</script>\n"
-                        "<script type=\"application/json\" id=\"profile\">",
-                        script_hash, style_hash, escaped_title, style, script);
-        append_json(page, profile_json);
-        return g_string_append(page, "</script>\n</html>\n");
+        pthread_once(&once, page_setup);
+        return g_strconcat(page_parts[0], escaped_title, page_parts[1], NULL);
 }

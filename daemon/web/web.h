@@ -13,6 +13,7 @@ typedef struct WebAsset {
 /* "/" is the page, which has no inline script or style. NULL if there is no such file. */
 const WebAsset *web_asset_find(const char *url_path);
 
-/* A flame graph in one file, from a JSON reply of /profile. Its script and style are inline, and it carries
- * a Content-Security-Policy that allows those two alone. */
-GString *web_standalone_page(const char *title, const char *profile_json);
+/* A flame graph in one file: what goes before and after a JSON reply of /profile that has no "<". Its script
+ * and style are inline, and it carries a Content-Security-Policy that allows those two alone. */
+char *web_standalone_begin(const char *title);
+#define WEB_STANDALONE_END "</script>\n</html>\n"

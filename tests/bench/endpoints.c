@@ -3,7 +3,7 @@
  * Usage: bench-endpoints [MINUTES]    how much history the large store has (10)
  *
  * The query is called directly. The endpoint is asked over the Unix socket, by a client that reads the whole
- * reply. The ratio is of mean CPU times, the client's included, so that a busy machine disturbs it little.
+ * reply. The ratio is of median CPU times, the client's included, so that a busy machine disturbs it little.
  */
 #include <ftw.h>
 #include <malloc.h>
@@ -14,8 +14,10 @@
 #include "common/parse.h"
 #include "daemon/api/server.h"
 #include "daemon/status/status.h"
+#include "daemon/store/head.h"
 #include "tests/generator/generator.h"
 
+#define PAUSE_USEC 500
 #define RUNS_MIN 5
 #define RUNS_MAX 101
 #define TIME_A_CASE NSEC_PER_SEC
@@ -212,13 +214,23 @@ static size_t bench_request(const Bench *bench, FILE *stream, const GString *req
         return size;
 }
 
+static int time_compare(const void *a, const void *b) {
+        return CMP(*(const nsec_t *) a, *(const nsec_t *) b);
+}
+
+static double median_ms(nsec_t *times, size_t n) {
+        qsort(times, n, sizeof(*times), time_compare);
+        nsec_t median = times[n / 2];
+        return (double) median / NSEC_PER_MSEC;
+}
+
 static void bench_case(const Bench *bench, FILE *stream, const Case *one) {
         g_autoptr(GString) request = request_text(bench, one);
         g_autofree char *name = g_strdup_printf(
                 "%.*s%s%s%s", (int) strlen(one->target) - g_str_has_suffix(one->target, "?"), one->target,
                 one->json ? ", JSON" : "", one->coding ? ", " : "", one->coding ?: "");
         nsec_t deadline = clock_now(CLOCK_MONOTONIC) + TIME_A_CASE, fastest = INT64_MAX;
-        nsec_t query = 0, cpu_before = clock_now(CLOCK_PROCESS_CPUTIME_ID);
+        nsec_t queries[RUNS_MAX], replies[RUNS_MAX], cpu = clock_now(CLOCK_PROCESS_CPUTIME_ID);
         size_t n = 0, size = 0;
 
         for (; n < RUNS_MIN || (n < RUNS_MAX && clock_now(CLOCK_MONOTONIC) < deadline); n++) {
@@ -227,25 +239,38 @@ static void bench_case(const Bench *bench, FILE *stream, const Case *one) {
                 nsec_t start = clock_now(CLOCK_THREAD_CPUTIME_ID);
                 if (one->kind != QUERY_NONE)
                         bench_query(bench, one);
-                query += clock_now(CLOCK_THREAD_CPUTIME_ID) - start;
+                queries[n] = clock_now(CLOCK_THREAD_CPUTIME_ID) - start;
 
                 start = clock_now(CLOCK_MONOTONIC);
                 size = bench_request(bench, stream, request);
                 nsec_t wait = clock_now(CLOCK_MONOTONIC) - start;
                 fastest = MIN(fastest, wait);
+
+                /* The server's threads end their work meanwhile, and their time is brought up to date. */
+                g_usleep(PAUSE_USEC);
+                nsec_t cpu_before = cpu;
+                cpu = clock_now(CLOCK_PROCESS_CPUTIME_ID);
+                replies[n] = cpu - cpu_before - queries[n];
         }
 
-        nsec_t reply = clock_now(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - query;
-        printf("%-40s %9zu %8.2f %9.2f", name, size, fastest / 1e6, reply / 1e6 / n);
+        double reply = median_ms(replies, n), query = median_ms(queries, n);
+        printf("%-40s %9zu %8.2f %9.2f", name, size, fastest / 1e6, reply);
         if (one->kind != QUERY_NONE)
-                printf(" %9.2f %6.2f%s", query / 1e6 / n, (double) reply / query,
-                       reply > 2 * query ? "  over 2" : "");
+                printf(" %9.2f %6.2f%s", query, reply / query, reply > 2 * query ? "  over 2" : "");
         putchar('\n');
         fflush(stdout);
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk) {
         return remove(path);
+}
+
+/* Where it ends. A range within the open head is the quickest to query, and so the hardest to keep up with.
+ */
+static int64_t first_minute_of_head(void) {
+        while (second_of(clock_now(CLOCK_REALTIME)) % HEAD_PERIOD < 60)
+                sleep(1);
+        return second_floor(second_of(clock_now(CLOCK_REALTIME)), HEAD_PERIOD) + 60;
 }
 
 static void bench_store(const char *directory, HostModel model, uint64_t minutes) {
@@ -266,7 +291,7 @@ static void bench_store(const char *directory, HostModel model, uint64_t minutes
                       server_start(config, store, NULL, &server, &error) >= 0,
               error.message);
 
-        int64_t until = clock_now(CLOCK_REALTIME) / NSEC_PER_MINUTE * 60;
+        int64_t until = first_minute_of_head();
         Bench bench = { store, socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0),
                         until - 60 * (int64_t) minutes, until };
         generator_feed(generator, store, bench.from * NSEC_PER_SEC, until * NSEC_PER_SEC);

@@ -235,22 +235,27 @@ def test_html_profile_keeps_names_as_text(scene):
     assert "[truncated]" in page and page.count("</script>") == page.count("<script")
 
 
-@pytest.mark.parametrize("form", ["json", "folded"])
-def test_head_has_no_body(scene, form):
-    head = f"HEAD /profile?format={form} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+def assert_head_has_no_body(scene, target):
     with socket.socket(socket.AF_UNIX) as client:
         client.connect(str(scene.socket))
-        client.sendall(f"{head}GET /healthz HTTP/1.0\r\n\r\n".encode())
+        client.sendall(
+            f"HEAD {target} HTTP/1.1\r\nHost: localhost\r\n\r\nGET /healthz HTTP/1.0\r\n\r\n".encode()
+        )
         headers, _, rest = client.makefile("rb").read().partition(b"\r\n\r\n")
     assert headers.startswith(b"HTTP/1.1 200")
     assert rest.startswith(b"HTTP/1.1 200") or (rest == b"" and b"Connection: close" in headers)
 
 
 def test_big_replies_are_whole_however_they_are_coded():
-    with Scene(args=["--wide", 5000]) as scene:
-        assert len(scene.folded(**scene.minutes(0), cgroup="/wide")) == 5000
-        for form in ("json", "folded"):
-            target = "/profile?" + urlencode({**scene.minutes(0), "format": form})
+    with Scene(args=["--wide", 60_000]) as scene:
+        assert len(scene.folded(**scene.minutes(0), cgroup="/wide")) == 60_000
+        rows = scene.json("/profile", **scene.minutes(0), cgroup="/wide", max_nodes=0)["rows"]
+        assert sum(row["self"] > 0 for row in rows) == 60_000
+
+        for form, framing in (("json", "chunked"), ("folded", None)):
+            target = "/profile?" + urlencode({**scene.minutes(0), "format": form, "max_nodes": 0})
+            assert_head_has_no_body(scene, target)
+            assert scene.get(target).headers["Transfer-Encoding"] == framing
             plain = scene.get(target).text
             for offer, coding in [("gzip", "gzip"), ("gzip, zstd", "zstd"), ("gzip;q=0, br", None)]:
                 headers = {"Accept-Encoding": offer}

@@ -1,30 +1,37 @@
-#define ZLIB_CONST
-#include <zlib.h>
+#include <isa-l/igzip_lib.h>
 #include <zstd.h>
 
 #include "daemon/api/encode/compress.h"
 
-#define GZIP_WRAPPER 16 /* added to zlib's window bits */
+/* Each page of a larger window would be a fault, in a reply that is mostly small. */
+#define ZSTD_WINDOW_BITS 17
 
 struct Compressor {
-        ZSTD_CCtx *zstd; /* NULL for gzip */
-        z_stream gzip;
+        ZSTD_CCtx *zstd;          /* NULL for gzip */
+        struct isal_zstream gzip; /* ISA-L takes a quarter of zlib's time */
+        _Alignas(uint64_t) uint8_t gzip_tables[ISAL_DEF_LVL1_SMALL];
         GString *output;
         unsigned char buffer[32 * KIB];
 };
 
 /* Both libraries fail only for want of memory, which ends perfd as it does in GLib. */
 Compressor *compressor_new(Coding coding) {
-        Compressor *compressor = g_new0(Compressor, 1);
+        Compressor *compressor = g_new(Compressor, 1);
 
+        compressor->zstd = NULL;
         compressor->output = g_string_new(NULL);
         if (coding == CODING_ZSTD) {
                 compressor->zstd = ZSTD_createCCtx();
                 g_assert(compressor->zstd);
                 ZSTD_CCtx_setParameter(compressor->zstd, ZSTD_c_compressionLevel, 1);
-        } else if (deflateInit2(&compressor->gzip, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, 8,
-                                Z_DEFAULT_STRATEGY) != Z_OK)
-                g_assert_not_reached();
+                ZSTD_CCtx_setParameter(compressor->zstd, ZSTD_c_windowLog, ZSTD_WINDOW_BITS);
+        } else {
+                isal_deflate_init(&compressor->gzip);
+                compressor->gzip.gzip_flag = IGZIP_GZIP;
+                compressor->gzip.level = 1;
+                compressor->gzip.level_buf = compressor->gzip_tables;
+                compressor->gzip.level_buf_size = sizeof(compressor->gzip_tables);
+        }
         return compressor;
 }
 
@@ -43,18 +50,20 @@ static void zstd_feed(Compressor *compressor, const void *data, size_t size, boo
 }
 
 static void gzip_feed(Compressor *compressor, const void *data, size_t size, bool last) {
-        z_stream *stream = &compressor->gzip;
+        struct isal_zstream *stream = &compressor->gzip;
 
         g_assert(size <= UINT_MAX);
-        stream->next_in = data;
+        stream->next_in = (uint8_t *) data;
+        stream->end_of_stream = last;
         stream->avail_in = size;
         do {
                 stream->next_out = compressor->buffer;
                 stream->avail_out = sizeof(compressor->buffer);
-                deflate(stream, last ? Z_FINISH : Z_NO_FLUSH);
+                if (isal_deflate(stream) != COMP_OK)
+                        g_assert_not_reached();
                 g_string_append_len(compressor->output, (const char *) compressor->buffer,
                                     stream->next_out - compressor->buffer);
-        } while (stream->avail_out == 0);
+        } while (last ? stream->internal_state.state != ZSTATE_END : stream->avail_in > 0);
 }
 
 void compressor_write(Compressor *compressor, const void *data, size_t size) {
@@ -67,10 +76,8 @@ GBytes *compressor_finish(Compressor *compressor) {
         if (compressor->zstd) {
                 zstd_feed(compressor, NULL, 0, true);
                 ZSTD_freeCCtx(compressor->zstd);
-        } else {
-                gzip_feed(compressor, NULL, 0, true);
-                deflateEnd(&compressor->gzip);
-        }
+        } else
+                gzip_feed(compressor, "", 0, true);
         g_free(compressor);
         return g_string_free_to_bytes(output);
 }

@@ -1,11 +1,24 @@
 /* Call trees as flame graphs: JSON rows, and folded text. */
 #pragma once
 
-#include "daemon/query/query.h"
+#include "daemon/api/encode/fields.h"
 
-/* As json_list_append() of each row, depth first. The selection says how the profile was grouped. */
-void profile_append_rows(const Profile *profile, const Selection *selection, GString *text);
-void diff_append_rows(const Diff *diff, GString *text);
+/* Writes a JSON object with `rows`, depth first, a few at a time: they take many times the tree's memory. */
+typedef struct RowWriter RowWriter;
+
+/* The HTML around a script element's JSON. `after` must outlive the writer. */
+typedef struct Wrapping {
+        const char *before, *after;
+} Wrapping;
+
+/* Each takes the tree, and head, which has the object's other members. The selection says how the profile
+ * was grouped. page may be NULL. */
+RowWriter *
+row_writer_of_profile(Profile *profile, const Selection *selection, json_object *head, const Wrapping *page);
+RowWriter *row_writer_of_diff(Diff *diff, json_object *head);
+void row_writer_free(RowWriter *writer);
+/* Returns false once all is written. */
+bool row_writer_write(RowWriter *writer, GString *text);
 
 /* Folded text repeats every caller on every line, so it is written a line at a time. */
 typedef struct Folder Folder;

@@ -8,7 +8,7 @@ libencode = static_library('encode',
         'recording.c',
         'rows.c',
         pprof_proto,
-        dependencies : [common, query, json_c, libm, protobuf_c, dependency('libzstd'), dependency('zlib')])
+        dependencies : [common, query, json_c, libm, protobuf_c, dependency('libzstd'), dependency('libisal')])
 
 encode = declare_dependency(link_with : libencode, sources : pprof_proto[1],
                             dependencies : [common, query, json_c, libm, protobuf_c])

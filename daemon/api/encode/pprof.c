@@ -1,9 +1,11 @@
-/* Protobuf messages that follow each other read as one, so each row is packed as a profile of its own, and
+/* A message's fields may come in any order, so each row is packed as it is made, and
  * no tree of messages is ever held. */
 #include <string.h>
 
+#include "daemon/api/encode/number.h"
 #include "daemon/api/encode/pprof.h"
 #include "daemon/api/encode/pprof.pb-c.h"
+#include "daemon/store/varint.h"
 
 typedef struct Writer {
         const Profile *profile;
@@ -12,17 +14,37 @@ typedef struct Writer {
         GHashTable *mappings; /* file's and build id's indexes → id */
         uint32_t *locations;  /* by frame, with one more for no frame: its id, or 0 */
         uint32_t n_locations;
-        GArray *stack;     /* of uint64_t */
-        GPtrArray *labels; /* of Pprof__Label */
+        GArray *stack;   /* of uint64_t */
+        GString *labels; /* as the fields of a sample */
 } Writer;
 
-#define writer_add(writer, table, row)                                                                      \
-        ({                                                                                                  \
-                Pprof__Profile one_ = PPROF__PROFILE__INIT;                                                 \
-                one_.n_##table = 1;                                                                         \
-                one_.table = (typeof(*one_.table)[]){ row };                                                \
-                message_append((writer)->output, &one_.base);                                               \
-        })
+#define LENGTH_DELIMITED 2
+
+/* The tables of a profile, as pprof.proto numbers them. */
+typedef enum Table {
+        TABLE_SAMPLES = 2,
+        TABLE_MAPPINGS,
+        TABLE_LOCATIONS,
+        TABLE_FUNCTIONS,
+        TABLE_STRINGS,
+} Table;
+
+static void writer_open_row(Writer *writer, Table table, size_t size) {
+        uint8_t head[1 + VARINT_SIZE_MAX] = { table << 3 | LENGTH_DELIMITED };
+
+        string_append(writer->output, (const char *) head, varint_put(head + 1, size) - head);
+}
+
+/* more holds further fields of the row, packed already. */
+static void writer_add(Writer *writer, Table table, const ProtobufCMessage *row, const GString *more) {
+        size_t size = protobuf_c_message_get_packed_size(row);
+
+        writer_open_row(writer, table, size + (more ? more->len : 0));
+        g_string_set_size(writer->output, writer->output->len + size);
+        protobuf_c_message_pack(row, (uint8_t *) writer->output->str + writer->output->len - size);
+        if (more)
+                string_append(writer->output, more->str, more->len);
+}
 
 void message_append(GString *output, const ProtobufCMessage *message) {
         size_t start = output->len;
@@ -47,7 +69,8 @@ static int64_t writer_string(Writer *writer, const char *text) {
         if (!g_hash_table_lookup_extended(writer->strings, text, NULL, &index)) {
                 index = GUINT_TO_POINTER(g_hash_table_size(writer->strings));
                 g_hash_table_insert(writer->strings, (char *) text, index);
-                writer_add(writer, string_table, (char *) text);
+                writer_open_row(writer, TABLE_STRINGS, strlen(text));
+                string_append(writer->output, text, strlen(text));
         }
         return GPOINTER_TO_UINT(index);
 }
@@ -68,7 +91,7 @@ static uint64_t writer_mapping(Writer *writer, const Frame *frame) {
                 mapping.has_inline_frames = true;
         mapping.id = g_hash_table_size(writer->mappings) + 1;
         g_hash_table_insert(writer->mappings, g_memdup2(&key, sizeof(key)), GUINT_TO_POINTER(mapping.id));
-        writer_add(writer, mapping, &mapping);
+        writer_add(writer, TABLE_MAPPINGS, &mapping.base, NULL);
         return mapping.id;
 }
 
@@ -93,19 +116,22 @@ static uint64_t writer_location(Writer *writer, uint32_t index) {
         location.n_line = 1;
         location.line = (Pprof__Line *[]){ &line };
 
-        writer_add(writer, function, &function);
-        writer_add(writer, location, &location);
+        writer_add(writer, TABLE_FUNCTIONS, &function.base, NULL);
+        writer_add(writer, TABLE_LOCATIONS, &location.base, NULL);
         return *id;
 }
 
 static void writer_set_labels(Writer *writer, const LabelSet *set) {
-        g_ptr_array_set_size(writer->labels, 0);
+        g_string_truncate(writer->labels, 0);
         FOREACH_ARRAY (item, set->items, set->n_items) {
+                Pprof__Sample sample = PPROF__SAMPLE__INIT;
                 Pprof__Label label = PPROF__LABEL__INIT;
 
                 label.key = writer_string(writer, item->name);
                 label.str = writer_string(writer, item->value);
-                g_ptr_array_add(writer->labels, g_memdup2(&label, sizeof(label)));
+                sample.n_label = 1;
+                sample.label = (Pprof__Label *[]){ &label };
+                message_append(writer->labels, &sample.base);
         }
 }
 
@@ -123,9 +149,7 @@ static void writer_add_sample(Writer *writer, const ProfileNode *leaf) {
 
         sample.n_value = 2;
         sample.value = (int64_t[]){ leaf->self_samples, leaf->self_value };
-        sample.n_label = writer->labels->len;
-        sample.label = (Pprof__Label **) writer->labels->pdata;
-        writer_add(writer, sample, &sample);
+        writer_add(writer, TABLE_SAMPLES, &sample.base, writer->labels);
 }
 
 static void writer_add_header(Writer *writer, const char *sample_type, nsec_t time) {
@@ -156,7 +180,7 @@ static GBytes *pprof_write(const Profile *profile, PprofPart *part, bool whole) 
         g_autoptr(GHashTable) mappings = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
         g_autofree uint32_t *locations = g_new0(uint32_t, profile->n_frames + 1);
         g_autoptr(GArray) stack = g_array_new(false, false, sizeof(uint64_t));
-        g_autoptr(GPtrArray) labels = g_ptr_array_new_with_free_func(g_free);
+        g_autoptr(GString) labels = g_string_new(NULL);
         Writer writer = { profile, g_string_new(NULL), strings, mappings, locations, 0, stack, labels };
         size_t first = part->next_node, n_samples = 0;
 

@@ -118,3 +118,12 @@ void json_set_group_labels(json_object *object, const LabelSet *set, const Calle
         if (set->started > 0)
                 json_set_time(object, "started", set->started);
 }
+
+static bool rows_write(void *writer, GString *text) {
+        return row_writer_write(writer, text);
+}
+
+BodyStream rows_to_stream(RowWriter *writer, size_t n_nodes) {
+        return (BodyStream){ rows_write, writer, (GDestroyNotify) row_writer_free,
+                             n_nodes * sizeof(ProfileNode) };
+}

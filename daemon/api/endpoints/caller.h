@@ -1,6 +1,7 @@
 /* A request's selection and reply, cut down to what its caller may see. */
 #pragma once
 
+#include "daemon/api/encode/flame.h"
 #include "daemon/api/route.h"
 
 static inline bool caller_is_restricted(const Caller *caller) {
@@ -23,3 +24,6 @@ int reply_check_items(size_t n, size_t max, Error *error);
 json_object *reply_object_new(const Caller *caller);
 /* Sets labels, ids and started. */
 void json_set_group_labels(json_object *object, const LabelSet *set, const Caller *caller);
+
+/* Takes the writer, whose tree has that many nodes. */
+BodyStream rows_to_stream(RowWriter *writer, size_t n_nodes);

@@ -80,7 +80,8 @@ int serve_diff(Request *request, void *userdata, Error *error) {
         json_set(reply, "functions", functions_to_json(diff));
         json_set(reply, "stacks", stacks_to_json(diff));
 
-        GString *text = json_list_begin(reply, "rows");
-        diff_append_rows(diff, text);
-        return request_reply_json_text(request, json_list_end(text));
+        size_t n_nodes = 2 * diff->n_nodes;
+        return request_reply_stream(
+                request, "application/json",
+                rows_to_stream(row_writer_of_diff(g_steal_pointer(&diff), reply), n_nodes));
 }

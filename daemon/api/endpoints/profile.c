@@ -62,19 +62,18 @@ static void prepare_pprof(const Request *request, Selection *selection) {
         selection->lines |= !request_parameter(request, "lines");
 }
 
-static GString *profile_to_json(const Request *request, const Job *job) {
-        json_object *reply = reply_object_new(request_caller(request));
+static BodyStream profile_to_json(const Request *request, Job *job, const Wrapping *page) {
+        json_object *head = reply_object_new(request_caller(request));
+        size_t n_nodes = job->profile->n_nodes;
 
-        json_set_extent(reply, &job->profile->extent);
-        json_set_string(reply, "unit", job->profile->extent.unit);
-
-        GString *text = json_list_begin(reply, "rows");
-        profile_append_rows(job->profile, job->selection, text);
-        return json_list_end(text);
+        json_set_extent(head, &job->profile->extent);
+        json_set_string(head, "unit", job->profile->extent.unit);
+        return rows_to_stream(
+                row_writer_of_profile(g_steal_pointer(&job->profile), job->selection, head, page), n_nodes);
 }
 
 static int reply_json(Request *request, Job *job) {
-        return request_reply_json_text(request, profile_to_json(request, job));
+        return request_reply_stream(request, "application/json", profile_to_json(request, job, NULL));
 }
 
 static bool folded_write(void *folder, GString *text) {
@@ -98,7 +97,6 @@ static int reply_pprof(Request *request, Job *job) {
 }
 
 static int reply_html(Request *request, Job *job) {
-        g_autoptr(GString) profile = profile_to_json(request, job);
         g_autoptr(GString) title = g_string_new(job->selection->event);
         g_autoptr(GArray) parameters = request_selection_parameters(request);
 
@@ -108,8 +106,11 @@ static int reply_html(Request *request, Job *job) {
 
         /* The page brings the rest of its policy, since it must also work as a file. */
         request_set_header(request, "Content-Security-Policy", "frame-ancestors 'none'");
-        return request_reply(request, "text/html; charset=utf-8",
-                             g_string_free_to_bytes(web_standalone_page(title->str, profile->str)));
+
+        g_autofree char *before = web_standalone_begin(title->str);
+        return request_reply_stream(
+                request, "text/html; charset=utf-8",
+                profile_to_json(request, job, &(Wrapping){ before, WEB_STANDALONE_END }));
 }
 
 static const Format formats[] = {

@@ -160,7 +160,7 @@ static void request_run(void *userdata) {
         } else if (!request->reply.status)
                 request_set_status(request, MHD_HTTP_NO_CONTENT);
 
-        request_compress_reply(request);
+        request_finish_reply(request);
         request->took_memory = thread_page_faults() - faults > TRIM_AFTER_FAULTS;
         request_resume(request);
 }

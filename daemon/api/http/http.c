@@ -72,7 +72,9 @@ static enum MHD_Result http_send(Http *http, Request *request) {
         status_add(&http_requests, 1);
         status_add(&http_denied_requests,
                    reply->status == MHD_HTTP_UNAUTHORIZED || reply->status == MHD_HTTP_FORBIDDEN);
-        http_set_idle(http, request, reply->body ? g_bytes_get_size(reply->body) : reply->stream.state_size);
+        http_set_idle(http, request,
+                      reply->body ? g_bytes_get_size(reply->body) :
+                                    reply->stream.state_size + (reply->pending ? reply->pending->len : 0));
         return request_send_reply(request);
 }
 

@@ -1,4 +1,5 @@
-/* A bounded queue of jobs. It has threads only while it has work, and no one owner can fill it. */
+/* A bounded queue of jobs. It has threads only while it has had work lately, and no one owner can fill it.
+ */
 #pragma once
 
 #include <pthread.h>

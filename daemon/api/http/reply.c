@@ -8,6 +8,8 @@
 
 #define COMPRESS_SIZE_MIN 512
 #define STREAM_CHUNK_SIZE (32 * KIB)
+/* A stream that ends within this is sent as one body, which takes far fewer system calls. */
+#define STREAM_GATHER_SIZE (4 * MIB)
 
 /* Unless the handler has set its own. */
 static const Parameter standard_headers[] = {
@@ -83,8 +85,8 @@ void request_refuse(Request *request, unsigned status, const char *format, ...) 
 }
 
 /* Returns false at the end of the stream. */
-static bool reply_fill(Reply *reply) {
-        while (reply->stream.write && reply->pending->len < STREAM_CHUNK_SIZE)
+static bool reply_fill(Reply *reply, size_t size) {
+        while (reply->stream.write && reply->pending->len < size)
                 if (!reply->stream.write(reply->stream.state, reply->pending))
                         reply->stream.write = NULL;
         return reply->pending->len > 0;
@@ -103,22 +105,33 @@ static bool request_accepts(const Request *request, const char *coding) {
         return false;
 }
 
-void request_compress_reply(Request *request) {
+static void reply_gather(Reply *reply) {
+        if (!reply->pending || !reply_fill(reply, STREAM_GATHER_SIZE) || reply->stream.write)
+                return;
+
+        GBytes *body = g_string_free_to_bytes(g_steal_pointer(&reply->pending));
+        reply_done(reply);
+        reply->body = body;
+}
+
+void request_finish_reply(Request *request) {
         Reply *reply = &request->reply;
         const char *type = g_hash_table_lookup(reply->headers, MHD_HTTP_HEADER_CONTENT_TYPE);
         bool zstd = request_accepts(request, "zstd");
 
         if ((!zstd && !request_accepts(request, "gzip")) || !type ||
             strcmp(type, CONTENT_TYPE_PACKED) == 0 ||
-            (reply->body && g_bytes_get_size(reply->body) < COMPRESS_SIZE_MIN))
+            (reply->body && g_bytes_get_size(reply->body) < COMPRESS_SIZE_MIN)) {
+                reply_gather(reply);
                 return;
+        }
 
         Compressor *compressor = compressor_new(zstd ? CODING_ZSTD : CODING_GZIP);
         if (reply->body)
                 compressor_write(compressor, g_bytes_get_data(reply->body, NULL),
                                  g_bytes_get_size(reply->body));
         else
-                for (; reply_fill(reply); g_string_truncate(reply->pending, 0))
+                for (; reply_fill(reply, STREAM_CHUNK_SIZE); g_string_truncate(reply->pending, 0))
                         compressor_write(compressor, reply->pending->str, reply->pending->len);
 
         reply_done(reply);
@@ -129,12 +142,15 @@ void request_compress_reply(Request *request) {
 static ssize_t reply_read(void *userdata, uint64_t position, char *buffer, size_t size) {
         Reply *reply = userdata;
 
-        if (!reply_fill(reply))
-                return MHD_CONTENT_READER_END_OF_STREAM;
+        if (reply->n_sent == reply->pending->len) {
+                g_string_truncate(reply->pending, reply->n_sent = 0);
+                if (!reply_fill(reply, STREAM_CHUNK_SIZE))
+                        return MHD_CONTENT_READER_END_OF_STREAM;
+        }
 
-        size = MIN(size, reply->pending->len);
-        memcpy(buffer, reply->pending->str, size);
-        g_string_erase(reply->pending, 0, size);
+        size = MIN(size, reply->pending->len - reply->n_sent);
+        memcpy(buffer, reply->pending->str + reply->n_sent, size);
+        reply->n_sent += size;
         return size;
 }
 

@@ -16,7 +16,8 @@ typedef struct Reply {
         GHashTable *headers;
         GBytes *body;
         BodyStream stream;
-        GString *pending; /* of the stream: written, and not yet sent */
+        GString *pending; /* what the stream has written lately */
+        size_t n_sent;    /* of that */
 } Reply;
 
 struct Request {
@@ -52,8 +53,8 @@ void request_parse_target(Request *request);
 /* Replaces any reply with an error. */
 void request_refuse(Request *request, unsigned status, const char *format, ...) _printf_(3, 4);
 
-/* Compresses the reply if the caller asks for it. */
-void request_compress_reply(Request *request);
+/* Writes a short stream out, and compresses the reply if the caller asks for it. */
+void request_finish_reply(Request *request);
 /* Hands the reply to libmicrohttpd, on its thread. */
 enum MHD_Result request_send_reply(Request *request);
 void reply_done(Reply *reply);
