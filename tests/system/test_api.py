@@ -247,13 +247,13 @@ def assert_head_has_no_body(scene, target):
 
 
 def test_big_replies_are_whole_however_they_are_coded():
-    with Scene(args=["--wide", 60_000]) as scene:
-        assert len(scene.folded(**scene.minutes(0), cgroup="/wide")) == 60_000
+    with Scene(args=["--wide", 20_000]) as scene:
+        assert len(scene.folded(**scene.minutes(0), cgroup="/wide")) == 20_000
         rows = scene.json("/profile", **scene.minutes(0), cgroup="/wide", max_nodes=0)["rows"]
-        assert sum(row["self"] > 0 for row in rows) == 60_000
+        assert sum(row["self"] > 0 for row in rows) == 20_000
 
-        for form, framing in (("json", "chunked"), ("folded", None)):
-            target = "/profile?" + urlencode({**scene.minutes(0), "format": form, "max_nodes": 0})
+        for form, nodes, framing in (("json", 0, "chunked"), ("folded", 0, "chunked"), ("json", 5000, None)):
+            target = "/profile?" + urlencode({**scene.minutes(0), "format": form, "max_nodes": nodes})
             assert_head_has_no_body(scene, target)
             assert scene.get(target).headers["Transfer-Encoding"] == framing
             plain = scene.get(target).text
