@@ -34,7 +34,6 @@ static bool read_once(V8Heap *heap,
                       V8Function *function) {
         V8Identity found;
 
-        v8_heap_refresh(heap);
         uint64_t shared = v8_as(v8_object(heap, address + 1), heap->layout.shared_type);
         if (!shared)
                 return false;
@@ -90,8 +89,10 @@ bool v8_function_read(V8Heap *heap,
         _cleanup_(v8_function_clear) V8Function first = {}, second = {};
 
         /* Twice, since a string can move between the reading of its address and of its characters. */
-        if (!read_once(heap, lines, isolate, shared, identity, &first) ||
-            !read_once(heap, lines, isolate, shared, identity, &second) || first.line != second.line ||
+        if (!read_once(heap, lines, isolate, shared, identity, &first))
+                return false;
+        v8_heap_refresh(heap);
+        if (!read_once(heap, lines, isolate, shared, identity, &second) || first.line != second.line ||
             strcmp(first.name, second.name) != 0 || g_strcmp0(first.script, second.script) != 0)
                 return false;
 

@@ -154,7 +154,6 @@ static bool read_once(V8Heap *heap, const V8Sighting *sighting, V8Inlining *inli
         inlining->calls = g_array_new(false, false, sizeof(V8Call));
         inlining->stretches = g_array_new(false, false, sizeof(V8Stretch));
 
-        v8_heap_refresh(heap);
         uint64_t code = v8_code_at(heap, sighting->code.start);
         uint64_t data = code ? v8_describe_code(heap, code, &found) : 0;
         if (!data || memcmp(&found, &sighting->code, sizeof(found)) != 0)
@@ -179,8 +178,11 @@ bool v8_inlining_read(V8Heap *heap, const V8Sighting *sighting, V8Inlining *ret)
         _cleanup_(v8_inlining_clear) V8Inlining first = {}, second = {};
 
         /* Twice, since the tables can move while they are read. */
-        if (!read_once(heap, sighting, &first) || !read_once(heap, sighting, &second) ||
-            !are_equal(first.calls, second.calls) || !are_equal(first.stretches, second.stretches))
+        if (!read_once(heap, sighting, &first))
+                return false;
+        v8_heap_refresh(heap);
+        if (!read_once(heap, sighting, &second) || !are_equal(first.calls, second.calls) ||
+            !are_equal(first.stretches, second.stretches))
                 return false;
 
         *ret = first;

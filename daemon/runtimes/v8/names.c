@@ -225,6 +225,7 @@ void v8_read_batch(void *p, Target *target) {
 
         batch->heap.read = read_target;
         batch->heap.userdata = target;
+        v8_heap_refresh(&batch->heap);
         FOREACH_ARRAY (question, (Question *) batch->questions->data, batch->questions->len) {
                 const V8Sighting *sighting = &question->sighting;
 
