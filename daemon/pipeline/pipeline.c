@@ -60,6 +60,11 @@ typedef struct Draft {
         ThreadParts missing;
         uint64_t cgroup_id;
         Guessing guessing;
+
+        /* Of a walk that only waits to be confirmed, and so need not be done again. */
+        StoredStack stack;
+        WalkEnd end;
+        nsec_t walked;
 } Draft;
 
 typedef struct Parked {
@@ -121,6 +126,7 @@ static void deliver(Pipeline *pipeline,
                 .cgroup = cgroup,
                 .frames = pipeline->frames,
                 .n_frames = n_frames,
+                .stored = draft->stack,
                 .in_kernel = draft->record->in_kernel,
                 .truncated = truncated,
         };
@@ -138,6 +144,22 @@ static void exclude(const Draft *draft) {
                 draft->sink(draft->userdata, NULL);
         else
                 status_add(&samples_excluded, 1);
+}
+
+static Confirmation confirm(const Stages *stages, const Draft *draft) {
+        if (draft->stack.head == 0 || !store_has_stack(stages->store, draft->stack))
+                return CONFIRMATION_REFUSED;
+        return runtimes_confirm(draft->thread->process, draft->walked);
+}
+
+static void keep_walk(Pipeline *pipeline, Draft *draft, size_t n_frames, WalkEnd end) {
+        Sample sample = { .frames = pipeline->frames,
+                          .n_frames = n_frames,
+                          .truncated = end != WALK_COMPLETE };
+
+        draft->stack = store_add_stack(pipeline->stages.store, &sample);
+        draft->end = end;
+        draft->walked = pipeline->now;
 }
 
 /* Returns false if the sample should wait. */
@@ -167,6 +189,16 @@ static bool attempt(Pipeline *pipeline, Draft *draft, Patience patience) {
                 return true;
         }
 
+        Confirmation confirmation = cgroup.pending ? CONFIRMATION_REFUSED : confirm(stages, draft);
+        if (confirmation == CONFIRMATION_GIVEN) {
+                deliver(pipeline, draft, cgroup.labels, 0, draft->end != WALK_COMPLETE);
+                status_add(walk_figures[draft->end], draft->event == EVENT_CPU);
+                return true;
+        }
+        if (confirmation == CONFIRMATION_PENDING && patience)
+                return false;
+        draft->stack = (StoredStack){};
+
         Walk walk = { { stages->runtimes, pipeline->frames,
                         kernel_name_chain(stages->kernel, record->kernel, draft->time, pipeline->frames) },
                       pipeline->now,
@@ -183,6 +215,11 @@ static bool attempt(Pipeline *pipeline, Draft *draft, Patience patience) {
         waits |= end == WALK_PENDING || cgroup.pending;
         if ((waits && patience) || (walk.coarse && patience == PATIENCE_FOR_DETAIL))
                 return false;
+        if (walk.unconfirmed) {
+                if (!draft->sink)
+                        keep_walk(pipeline, draft, walk.stack.n_frames, end);
+                return false;
+        }
 
         if (cgroup.excluded) {
                 exclude(draft);

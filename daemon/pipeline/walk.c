@@ -150,6 +150,7 @@ static WalkEnd run_pass(Pass *pass, const SampleRecord *sample) {
 
         if (pass->guessing && runtime_walks_must_wait(&pass->runtimes))
                 return WALK_PENDING;
+        pass->walk->unconfirmed = runtime_walks_must_confirm(&pass->runtimes);
         if (!pass->must_restart && (pass->end != WALK_PENDING || !pass->guessing))
                 runtime_walks_end(&pass->runtimes);
         return stack->overflowed ? WALK_TOO_DEEP : pass->end;

@@ -16,8 +16,9 @@ typedef enum WalkEnd {
 typedef struct Walk {
         Stack stack; /* the walk appends */
         nsec_t now;
-        bool crowded; /* many samples are waiting */
-        bool coarse;  /* inlined calls and lines have been asked for */
+        bool crowded;     /* many samples are waiting */
+        bool coarse;      /* inlined calls and lines have been asked for */
+        bool unconfirmed; /* see runtimes_confirm() */
 } Walk;
 
 /* How much a walk that misses the cache asks for. Kept from one attempt at a sample to the next. */

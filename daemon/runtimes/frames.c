@@ -30,11 +30,17 @@ static const Frame *keep(Runtimes *runtimes, uint64_t key, Frame *frame) {
 }
 
 static const Frame *find(Runtimes *runtimes, uint64_t key) {
-        void *frame = g_hash_table_lookup(runtimes->frames, GSIZE_TO_POINTER(key));
+        RecentFrame *recent = &runtimes->recent_frames[key % RECENT_FRAMES];
 
+        if (recent->key == key)
+                return recent->frame;
+
+        void *frame = g_hash_table_lookup(runtimes->frames, GSIZE_TO_POINTER(key));
         if (!frame &&
             g_hash_table_steal_extended(runtimes->older_frames, GSIZE_TO_POINTER(key), NULL, &frame))
                 keep(runtimes, key, frame);
+        if (frame)
+                *recent = (RecentFrame){ key, frame };
         return frame;
 }
 
@@ -77,4 +83,5 @@ void frames_trim(Runtimes *runtimes) {
         runtimes->older_frames = runtimes->frames;
         runtimes->frames = emptied;
         runtimes->frames_size = 0;
+        memset(runtimes->recent_frames, 0, sizeof(runtimes->recent_frames));
 }

@@ -16,6 +16,7 @@ typedef struct KnownFile {
 typedef struct Tenancy {
         Process *process;
         GQueue instances;
+        nsec_t confirmed, surprised; /* when the last read began, and when what was known last changed */
 
         /* Of the look at all its files. */
         uint64_t surveyed; /* a sum that stands for those files */
@@ -28,7 +29,7 @@ typedef struct Instance {
         Tenancy *tenancy;
         Exports *exports;
         GList link, tenancy_link;
-        nsec_t used;
+        nsec_t used, read;
 
         /* Where its code was seen. The kernel reports no unmapping, only what comes in its place. */
         uint64_t address, dev, inode;
@@ -47,6 +48,13 @@ typedef enum CaptureState {
         CAPTURE_FAILED,
 } CaptureState;
 
+#define RECENT_FRAMES 4096
+
+typedef struct RecentFrame {
+        uint64_t key;
+        const Frame *frame;
+} RecentFrame;
+
 struct Runtimes {
         Offload *offload;
         Symbols *symbols;
@@ -63,6 +71,8 @@ struct Runtimes {
         /* By key. When the newer is full, the older is dropped. */
         GHashTable *frames, *older_frames;
         size_t frames_size;
+        RecentFrame
+                recent_frames[RECENT_FRAMES]; /* of the newer; one miss of the cache, where it takes three */
 };
 
 static inline const KnownFile *instance_file(const Instance *instance) {

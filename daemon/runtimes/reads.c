@@ -68,6 +68,12 @@ static void read_apply(ReadJob *read) {
         process->reading = instance->is_wanted;
         read->module->finish_read(process, read->batch, r >= 0, read->began);
 
+        instance->read = read->began;
+        instance->tenancy->confirmed = MAX(instance->tenancy->confirmed, read->began);
+        if (r < 0 || process->was_surprised)
+                instance->tenancy->surprised = clock_now(CLOCK_MONOTONIC);
+        process->was_surprised = false;
+
         status_add(&runtimes_reads, 1);
         status_add(&runtimes_read_bytes, (int64_t) read->target.n_bytes);
         g_clear_pointer(&read->thread, thread_unref);
@@ -114,6 +120,23 @@ void runtimes_flush(Runtimes *runtimes) {
         for (unsigned i = runtimes->wanting->len; i-- > 0;)
                 if (!((Instance *) runtimes->wanting->pdata[i])->is_being_read)
                         read_start(g_ptr_array_steal_index_fast(runtimes->wanting, i));
+}
+
+Confirmation runtimes_confirm(const Process *process, nsec_t walked) {
+        const Tenancy *tenancy = process->runtimes.data;
+
+        if (tenancy->surprised >= walked)
+                return CONFIRMATION_REFUSED;
+
+        for (GList *link = tenancy->instances.head; link; link = link->next) {
+                const Instance *instance = link->data;
+
+                if (instance->public.is_gone && instance->read < walked)
+                        return CONFIRMATION_REFUSED;
+                if (instance->public.reading && instance->read < walked)
+                        return CONFIRMATION_PENDING;
+        }
+        return tenancy->confirmed >= walked ? CONFIRMATION_GIVEN : CONFIRMATION_REFUSED;
 }
 
 bool runtimes_await_drain(const Runtimes *runtimes) {

@@ -26,10 +26,11 @@ typedef struct RuntimeFile {
 /* One program run by one process. After a fork or an exec there is a new one, with fresh state. */
 typedef struct RuntimeProcess {
         const RuntimeFile *file;
-        uint64_t bias; /* added to an address in the file, gives that in the process */
-        void *state;   /* the module's */
-        bool reading;  /* a read is wanted or under way */
-        bool is_gone;  /* it has exited or may not be read, so what is not known by now never will be */
+        uint64_t bias;      /* added to an address in the file, gives that in the process */
+        void *state;        /* the module's */
+        bool reading;       /* a read is wanted or under way */
+        bool was_surprised; /* set by finish_read() if something that it had read earlier has changed */
+        bool is_gone;       /* it has exited or may not be read, so what is not known by now never will be */
 } RuntimeProcess;
 
 /* One attempt at one sample. */
@@ -45,6 +46,7 @@ typedef struct RuntimeWalk {
         const Mapping *mapping; /* of its code; NULL if there is none */
         bool in_file;           /* that code is in the runtime's own file */
         bool must_wait;         /* as RUNTIME_PENDING, but the walk goes on, to find all that it needs */
+        bool must_confirm;      /* the frames are right, unless the read that is wanted brings a surprise */
         uint64_t scratch[8];    /* the module's; zero at first */
 
         struct Stack *stack;

@@ -90,6 +90,7 @@ static void instance_free(Instance *instance) {
         g_queue_unlink(&instance->runtimes->instances, &instance->link);
         g_queue_unlink(&instance->tenancy->instances, &instance->tenancy_link);
         instance->tenancy->surveyed = instance->tenancy->survey_at = 0;
+        instance->tenancy->surprised = clock_now(CLOCK_MONOTONIC);
         exports_unref(instance->exports);
         g_free(instance);
 }
@@ -218,7 +219,6 @@ static int newest_first(const void *a, const void *b, void *userdata) {
 }
 
 void runtimes_sweep(Runtimes *runtimes, nsec_t now) {
-
         size_t sizes[CAPTURE_PROGRAMS_MAX] = {}, total = runtimes->frames_size;
 
         g_queue_sort(&runtimes->instances, newest_first, NULL);

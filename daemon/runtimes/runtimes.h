@@ -47,7 +47,17 @@ typedef struct RuntimeWalks {
 void runtime_walks_begin(RuntimeWalks *walks, const RuntimeWalk *common, const SampleRecord *sample);
 RuntimeStep runtime_walks_step(RuntimeWalks *walks);
 bool runtime_walks_must_wait(const RuntimeWalks *walks);
+bool runtime_walks_must_confirm(const RuntimeWalks *walks);
 void runtime_walks_end(RuntimeWalks *walks);
+
+typedef enum Confirmation {
+        CONFIRMATION_PENDING,
+        CONFIRMATION_GIVEN,
+        CONFIRMATION_REFUSED,
+} Confirmation;
+
+/* Whether the frames stand that a walk at that time had to have confirmed. */
+Confirmation runtimes_confirm(const Process *process, nsec_t walked);
 
 /* The frame as FRAME_PLUMBING. It lasts for the walk. */
 const Frame *runtimes_hide(Runtimes *runtimes, const Frame *frame);

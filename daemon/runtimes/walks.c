@@ -52,6 +52,13 @@ bool runtime_walks_must_wait(const RuntimeWalks *walks) {
         return false;
 }
 
+bool runtime_walks_must_confirm(const RuntimeWalks *walks) {
+        FOREACH_ARRAY (walk, walks->items, walks->n)
+                if (walk->must_confirm)
+                        return true;
+        return false;
+}
+
 void runtime_walks_end(RuntimeWalks *walks) {
         FOREACH_ARRAY (walk, walks->items, walks->n)
                 if (walk->process->file->module->end)

@@ -77,6 +77,11 @@ typedef struct CgroupLabels {
         const char *service_name; /* NULL where the cgroup gives none, and the process's comm serves */
 } CgroupLabels;
 
+/* A stack that the store has been given ahead of its sample. Zero for none. */
+typedef struct StoredStack {
+        uint32_t head, node;
+} StoredStack;
+
 typedef struct Sample {
         nsec_t time;
         unsigned event; /* from store_add_event() */
@@ -87,7 +92,8 @@ typedef struct Sample {
         const Frame *const *frames; /* innermost first, so kernel frames lead */
         size_t n_frames;
         bool in_kernel;
-        bool truncated; /* the stack did not reach its thread's entry point */
+        bool truncated;     /* the stack did not reach its thread's entry point */
+        StoredStack stored; /* instead of the frames */
 } Sample;
 
 /* What one counter gained in the interval that ends at time, on one CPU or in one cgroup. */

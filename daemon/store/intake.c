@@ -141,7 +141,7 @@ static uint32_t intern_location(Intake *intake, const Frame *frame) {
 
 /* Nodes are found by a hash of their whole path. So a known stack costs one look-up, and the known part of a
  * new one a binary search, where a walk down the tree would miss the cache at every frame. */
-static uint32_t intern_stack(Intake *intake, const Sample *sample) {
+uint32_t intake_stack(Intake *intake, const Sample *sample) {
         size_t n_frames = MIN(sample->n_frames, STACK_DEPTH_MAX);
         size_t depth = n_frames + (sample->truncated || sample->n_frames > n_frames);
         uint64_t *prefixes = vector_resize(&intake->prefixes, depth + 1);
@@ -165,6 +165,12 @@ static uint32_t intern_stack(Intake *intake, const Sample *sample) {
                 }
         }
 
+        for (size_t level = known; level < depth; level++) {
+                table_prefetch(&intake->nodes, &prefixes[level + 1], sizeof(uint64_t));
+                if (depth - 1 - level < n_frames)
+                        table_prefetch(&intake->locations, &sample->frames[depth - 1 - level]->key,
+                                       sizeof(uint64_t));
+        }
         for (; known < depth; known++) {
                 size_t i = depth - 1 - known;
                 uint32_t location =
@@ -188,7 +194,7 @@ void intake_add_sample(Intake *intake, const Sample *sample, const Event *event)
 
         /* In this order, so that labels get their text before a deep stack can use it up. */
         tick.task = intern_task(intake, sample, event);
-        tick.stack = intern_stack(intake, sample);
+        tick.stack = sample->stored.head != 0 ? sample->stored.node : intake_stack(intake, sample);
 
         intake->view.head->ticks[intake->view.size.ticks++] = tick;
         head_size_cover(&intake->view.size, tick.time);

@@ -40,5 +40,6 @@ static inline bool intake_is_full(const Intake *intake) {
 
 NameId intake_event(Intake *intake, const char *name, const char *unit);
 NameId intake_cgroup(Intake *intake, const CgroupLabels *cgroup);
+uint32_t intake_stack(Intake *intake, const Sample *sample);
 void intake_add_sample(Intake *intake, const Sample *sample, const Event *event);
 void intake_add_cell(Intake *intake, const Cell *cell);

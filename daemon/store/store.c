@@ -30,6 +30,7 @@ struct Store {
         Writer *writer;
 
         Intake intake;
+        uint32_t n_heads;
         VECTOR(SampledEvent) events;
         Cells open_cells;
         Second now;
@@ -89,6 +90,7 @@ static void publish(Store *store, bool checkpoint) {
 
 static void open_head(Store *store) {
         intake_open(&store->intake, store->shelf.budget);
+        store->n_heads++;
 
         SHELF_LOCK(&store->shelf);
         vector_push(&store->shelf.heads, store->intake.view);
@@ -167,8 +169,19 @@ unsigned store_add_event(Store *store, const char *name, const char *unit) {
 }
 
 void store_add_sample(Store *store, const Sample *sample) {
-        make_room(store);
+        if (sample->stored.head == 0)
+                make_room(store);
         intake_add_sample(&store->intake, sample, &store->events.items[sample->event].event);
+}
+
+StoredStack store_add_stack(Store *store, const Sample *sample) {
+        make_room(store);
+        return (StoredStack){ store->n_heads, intake_stack(&store->intake, sample) };
+}
+
+bool store_has_stack(Store *store, StoredStack stack) {
+        make_room(store);
+        return stack.head == store->n_heads;
 }
 
 static SampledEvent *gather_coverage(Store *store, unsigned event, Second second) {

@@ -24,6 +24,9 @@ unsigned store_add_event(Store *store, const char *name, const char *unit);
 
 /* Samples come roughly in time order: one that waited for its names can be 10 s late. */
 void store_add_sample(Store *store, const Sample *sample);
+/* For a sample that may follow. It can use the stack directly after store_has_stack() has returned true. */
+StoredStack store_add_stack(Store *store, const Sample *sample);
+bool store_has_stack(Store *store, StoredStack stack);
 void store_add_lost(Store *store, unsigned event, nsec_t time, uint64_t n);
 void store_add_counter(Store *store, const CounterReading *reading);
 void store_add_usage(Store *store, const CgroupUsage *usage);

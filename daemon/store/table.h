@@ -97,9 +97,7 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
         return (uint64_t) product ^ (uint64_t) (product >> 64);
 }
 
-/* The slot that holds the key's index plus one, or the empty one where it belongs. */
-static inline __attribute__((always_inline)) uint32_t *
-table_slot(const Numbers *slots, const void *items, size_t item_size, const void *key, size_t key_size) {
+static inline __attribute__((always_inline)) uint64_t table_hash(const void *key, size_t key_size) {
         uint64_t hash = key_size;
 
         for (size_t i = 0; i < key_size; i += 8) {
@@ -108,7 +106,13 @@ table_slot(const Numbers *slots, const void *items, size_t item_size, const void
                 memcpy(&word, (const char *) key + i, key_size - i < 8 ? 4 : 8);
                 hash = hash_mix(hash, word);
         }
-        for (;; hash++) {
+        return hash;
+}
+
+/* The slot that holds the key's index plus one, or the empty one where it belongs. */
+static inline __attribute__((always_inline)) uint32_t *
+table_slot(const Numbers *slots, const void *items, size_t item_size, const void *key, size_t key_size) {
+        for (uint64_t hash = table_hash(key, key_size);; hash++) {
                 uint32_t *slot = &slots->items[hash & (slots->n - 1)];
 
                 if (*slot == 0 || memcmp((const char *) items + (*slot - 1) * item_size, key, key_size) == 0)
@@ -117,6 +121,12 @@ table_slot(const Numbers *slots, const void *items, size_t item_size, const void
 }
 
 void table_rehash(Numbers *slots, const void *items, size_t n, size_t item_size, size_t key_size);
+
+#define table_prefetch(table, key, key_size)                                                                \
+        ((table)->n == 0 ?                                                                                  \
+                 (void) 0 :                                                                                 \
+                 __builtin_prefetch(                                                                        \
+                         &(table)->slots.items[table_hash(key, key_size) & ((table)->slots.n - 1)]))
 
 /* The index of the item with that key, or NONE. */
 #define table_find(table, key, key_size)                                                                    \

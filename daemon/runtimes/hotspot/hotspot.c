@@ -77,10 +77,10 @@ static RuntimeStep hotspot_step(RuntimeWalk *walk) {
         RuntimeStep step = jvm_step(&lookup, walk);
 
         /* If the process has just gone, the next attempt will know. */
-        if (lookup.n_asked > 0 && !walk->must_wait) {
-                walk->must_wait = true;
+        if (lookup.n_asked > 0 && !walk->must_confirm)
                 runtime_want_read(process);
-        }
+        walk->must_confirm |= lookup.n_asked > 0;
+        walk->must_wait |= lookup.lacks;
         return step;
 }
 
@@ -96,6 +96,7 @@ static void hotspot_finish_read(RuntimeProcess *process, void *batch, bool valid
         JvmProcess *state = process->state;
 
         state->jvm = batch;
+        process->was_surprised = state->jvm->has_changed;
         if (!valid && state->has_started)
                 jvm_forget_code(state->jvm);
         else if (!valid) {

@@ -72,6 +72,7 @@ static void want(Lookup *lookup, GArray *wanted, uint64_t address) {
                 return;
 
         lookup->n_asked++;
+        lookup->lacks = true;
         if (wanted->len < WANTED_MAX)
                 g_array_append_val(wanted, address);
 }

@@ -36,6 +36,7 @@ typedef struct Jvm {
         GHashTable *methods;  /* by address */
         GHashTable *failures; /* addresses at which nothing was found, and until when that holds */
         size_t size;
+        bool has_changed; /* The last refresh found that something has gone. */
         nsec_t tidied;
 
         GArray *wanted_code, *wanted_methods;      /* of addresses */
@@ -56,6 +57,7 @@ typedef struct Lookup {
         nsec_t time;
         bool may_ask;
         unsigned n_asked; /* if any, the answers are only a guess */
+        bool lacks;       /* some were not there at all, as against not yet checked */
 } Lookup;
 
 /* Each gives NULL for what is not known. What is found may have come after the sample. */

@@ -50,6 +50,7 @@ static bool count_unloads(Refresh *refresh) {
                 return false;
 
         jvm->n_unloads = n;
+        jvm->has_changed = true;
         jvm->settled = clock_now(CLOCK_MONOTONIC);
         return true;
 }
@@ -74,6 +75,7 @@ static void check(Refresh *refresh, Entry *const *entries, size_t n_entries, uns
 
         FOREACH_ARRAY (entry, entries, n_entries) {
                 (*entry)->asked = false;
+                refresh->jvm->has_changed |= (*entry)->gone;
                 if (!(*entry)->gone)
                         (*entry)->until = refresh->began;
         }
@@ -254,6 +256,7 @@ static void make_room(Refresh *refresh) {
 void jvm_refresh(Jvm *jvm, Target *target) {
         Refresh refresh = { jvm, target, clock_now(CLOCK_MONOTONIC) };
 
+        jvm->has_changed = false;
         if (jvm->state == JVM_STARTING)
                 start(jvm, target, refresh.began);
         if (jvm->state != JVM_READY)
