@@ -31,7 +31,7 @@ DRAIN_SECONDS = 1.2
 class Result(NamedTuple):
     samples: int
     microseconds: float
-    memory: int  # more than the same daemon had before the application started
+    memory: list[int]  # more than before the application started: at the default rate, and at this one
     named: float | None  # of the samples in managed code
     functions: Counter[str]
     reference: Reference | None
@@ -41,7 +41,7 @@ def native_case(folder: Path) -> Case:
     """A compiler too, as the applications mostly are. Its stacks are about as varied."""
     (folder / "source.cc").write_text(CPLUSPLUS)
     script = 'while g++ -std=c++17 -O2 -c "$0" -o /dev/null; do :; done'
-    return Case("native, g++", ["sh", "-c", script, folder / "source.cc"], warm_up=8)
+    return Case("native, g++", ["sh", "-c", script, folder / "source.cc"], warm_up=45)
 
 
 def judge(case: Case, stacks: list[Stack], managed: set[str]) -> tuple[float | None, Counter[str]]:
@@ -65,11 +65,18 @@ def take_reference(case: Case, pid: int, seconds: float) -> Reference | None:
 
 
 def measure(case: Case, seconds: float, frequency: int) -> Result:
-    with Container(namespaces=()) as box, Container(namespaces=()) as meter:
+    with Container(namespaces=()) as box, Container(namespaces=()) as meter, Container(
+        namespaces=()
+    ) as usual:
+
+        def memories() -> list[int]:
+            return [sum(map(memory_bytes, cgroup.pids())) for cgroup in (usual, meter)]
+
         config = f"[sampling]\ninclude_cgroups = {box.cgroup}\n"
-        with Daemon(config, frequency=frequency, wrapper=meter.command()) as daemon:
+        daemon = Daemon(config, frequency=frequency, wrapper=meter.command())
+        with daemon, Daemon(config, wrapper=usual.command()):
             time.sleep(DRAIN_SECONDS)
-            idle_memory = sum(map(memory_bytes, meter.pids()))
+            idle_memory = memories()
             process = box.spawn(*case.command, stdout=subprocess.DEVNULL)
             time.sleep(case.warm_up)
 
@@ -84,7 +91,7 @@ def measure(case: Case, seconds: float, frequency: int) -> Result:
                 meter.cpu_seconds() - cpu_before,
                 daemon.status()["samples"]["stored"] - stored_before,
             )
-            memory = sum(map(memory_bytes, meter.pids())) - idle_memory
+            memory = [now - idle for now, idle in zip(memories(), idle_memory)]
             assert process.poll() is None, f"{case.name} has ended"
             box.stop()
 
@@ -116,7 +123,8 @@ def print_row(name: str, result: Result, native: Result) -> None:
     )
     print(
         f"{name:28}{result.samples:9}{named:>9}{result.microseconds:13.1f}"
-        f"{result.microseconds / native.microseconds:10.2f}{result.memory / 1e6:14.1f}  {beside}",
+        f"{result.microseconds / native.microseconds:10.2f}{result.memory[0] / 1e6:13.1f}{result.memory[1] / 1e6:11.1f}"
+        f"  {beside}",
         flush=True,
     )
 
@@ -137,7 +145,9 @@ def main() -> None:
         cases = [native_case(folder), *(case for module in modules for case in module.cases(folder))]
 
         results: dict[str, Result] = {}
-        print(f"{f'at {arguments.frequency} Hz':28}  samples    named  µs a sample  × native  MB over idle")
+        print(
+            f"{f'at {arguments.frequency} Hz':28}  samples    named  µs a sample  × native  MB at 49 Hz  this rate"
+        )
         for case in cases:
             results[case.name] = measure(case, arguments.seconds, arguments.frequency)
             print_row(case.name, results[case.name], results[cases[0].name])

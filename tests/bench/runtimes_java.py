@@ -13,7 +13,7 @@ from pathlib import Path
 from conda import conda_prefix, releases
 from runtimes_case import Case, Reference
 
-WARM_UP = 30
+WARM_UP = 60
 PACKAGES = ("code", "comp", "jvm", "parser", "tree", "util")
 
 APPLICATION = """

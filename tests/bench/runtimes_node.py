@@ -11,7 +11,7 @@ from conda import conda_prefix, releases
 from harness import SOURCE
 from runtimes_case import Case, Reference
 
-WARM_UP = 15
+WARM_UP = 45
 # V8's profiler puts these on their own. perfd shows that work as native frames, below its cause.
 NOT_FUNCTIONS = ("(garbage collector)", "(program)", "(idle)", "(root)")
 
