@@ -153,9 +153,13 @@ def test_events_and_off_cpu_time_can_be_added(perfd, program, container):
     assert probe_counts(perfd)["faults"] >= 2000
     perfd.wait_for_stacks(1000, "fault", event="faults", pid=process.pid)
 
+    empty = container(namespaces=[])
+    add_probes(perfd, "off-cpu=off-cpu", cgroup=empty.cgroup)
     sleeper = box.spawn(program, "sleeps", "100000", "1000")
     perfd.wait_for_stacks(1, "often", event="off-cpu", pid=sleeper.pid)
-    assert probe_counts(perfd)["off-cpu"] > 0
+    counts = {probe["cgroup"]: probe["count"] for probe in perfd.json("/probes")["probes"]}
+    assert counts[box.cgroup] > 0 and counts[empty.cgroup] == 0
+    perfd.get("/probes/off-cpu", method="DELETE", cgroup=empty.cgroup)
     assert perfd.request("/probes/off-cpu", method="DELETE", cgroup="/other").status == 404
     perfd.get("/probes/off-cpu", method="DELETE", cgroup=box.cgroup)
     assert "off_cpu" not in perfd.status()["features"]

@@ -32,7 +32,7 @@ typedef struct Window {
 struct SleepIntake {
         const EventsHost *host;
         Sleeps *sleeps;
-        uint64_t *count;
+        const GPtrArray *holds;
         Stream *bells;
         unsigned event;
         nsec_t covered_until;
@@ -129,7 +129,11 @@ static void deliver(const SleepIntake *intake, const SleepSample *sample) {
 
         pipeline_add(intake->host->pipeline, &record, intake->event, sample->weight);
         status_add(&off_cpu_samples, 1);
-        ++*intake->count;
+
+        const char *path =
+                cgroups_get(intake->host->stages->cgroups, sample->cgroup_id, record.time).labels->path;
+        FOREACH_POINTER (OffCpuHold, hold, intake->holds)
+                hold->count += path && cgroup_path_is_within(path, hold->cgroup);
 }
 
 static nsec_t on_advance(void *userdata, nsec_t before) {
@@ -147,14 +151,14 @@ static int on_bell_open(void *userdata, unsigned cpu, int fd) {
 }
 
 int sleep_intake_new(
-        const EventsHost *host, Sleeps *sleeps, uint64_t *count, SleepIntake **ret, Error *error) {
+        const EventsHost *host, Sleeps *sleeps, const GPtrArray *holds, SleepIntake **ret, Error *error) {
         g_autoptr(SleepIntake) intake = g_new(SleepIntake, 1);
         nsec_t now = clock_now(CLOCK_MONOTONIC);
 
         *intake = (SleepIntake){
                 .host = host,
                 .sleeps = sleeps,
-                .count = count,
+                .holds = holds,
                 .event = store_add_event(host->stages->store, OFF_CPU_EVENT, "nanoseconds"),
                 .covered_until = now,
                 .waiting = g_ptr_array_new_with_free_func(g_free),

@@ -6,8 +6,13 @@
 
 typedef struct SleepIntake SleepIntake;
 
-/* sleeps must outlive it, and so must count, which goes up at each sample. */
+typedef struct OffCpuHold {
+        const char *cgroup;
+        uint64_t count; /* of the samples in it and below it */
+} OffCpuHold;
+
+/* sleeps must outlive it, and so must holds, an array of OffCpuHold. */
 int sleep_intake_new(
-        const EventsHost *host, Sleeps *sleeps, uint64_t *count, SleepIntake **ret, Error *error);
+        const EventsHost *host, Sleeps *sleeps, const GPtrArray *holds, SleepIntake **ret, Error *error);
 void sleep_intake_free(SleepIntake *intake);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SleepIntake, sleep_intake_free)

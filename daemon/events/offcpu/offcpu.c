@@ -1,6 +1,5 @@
 #include "daemon/events/offcpu/offcpu.h"
 #include "daemon/config/probe-spec.h"
-#include "daemon/events/offcpu/intake.h"
 #include "daemon/status/status.h"
 #include "daemon/tasks/procfs.h"
 
@@ -22,13 +21,12 @@ struct OffCpu {
         const EventsHost *host;
         bool may_use_bpf;
         char **configured;
-        GPtrArray *held;
+        GPtrArray *held; /* of OffCpuHold, which their holders own */
 
         Sleeps *sleeps;
         SleepIntake *intake;
         SweepJob *sweep;
         bool failed; /* and is not tried again until the next change */
-        uint64_t count;
 };
 
 static void sweep_run(Job *job) {
@@ -74,7 +72,7 @@ static void take_sweep(OffCpu *off_cpu, SweepJob *sweep) {
         off_cpu->sweep = NULL;
         if (has_loaded) {
                 off_cpu->sleeps = sleeps_ref(sweep->sleeps);
-                sweep->result = sleep_intake_new(off_cpu->host, off_cpu->sleeps, &off_cpu->count,
+                sweep->result = sleep_intake_new(off_cpu->host, off_cpu->sleeps, off_cpu->held,
                                                  &off_cpu->intake, &sweep->error);
         }
 
@@ -108,8 +106,8 @@ void off_cpu_sweep(OffCpu *off_cpu) {
 
         g_autoptr(GStrvBuilder) patterns = g_strv_builder_new();
         g_strv_builder_addv(patterns, (const char **) off_cpu->configured);
-        FOREACH_POINTER (const char, pattern, off_cpu->held)
-                g_strv_builder_add(patterns, pattern);
+        FOREACH_POINTER (const OffCpuHold, hold, off_cpu->held)
+                g_strv_builder_add(patterns, hold->cgroup);
 
         off_cpu->sweep = g_new(SweepJob, 1);
         *off_cpu->sweep = (SweepJob){
@@ -160,33 +158,25 @@ void off_cpu_configure(OffCpu *off_cpu, const Config *config) {
         follow_change(off_cpu);
 }
 
-int off_cpu_hold(OffCpu *off_cpu, const char *cgroup, Error *error) {
+int off_cpu_hold(OffCpu *off_cpu, OffCpuHold *hold, Error *error) {
         int r = check_host(off_cpu, error);
         if (r < 0)
                 return r;
 
-        g_ptr_array_add(off_cpu->held, g_strdup(cgroup));
+        g_ptr_array_add(off_cpu->held, hold);
         follow_change(off_cpu);
         return 0;
 }
 
-void off_cpu_release(OffCpu *off_cpu, const char *cgroup) {
-        unsigned index;
-
-        if (g_ptr_array_find_with_equal_func(off_cpu->held, cgroup, g_str_equal, &index))
-                g_ptr_array_remove_index(off_cpu->held, index);
+void off_cpu_release(OffCpu *off_cpu, OffCpuHold *hold) {
+        g_ptr_array_remove(off_cpu->held, hold);
         follow_change(off_cpu);
-}
-
-uint64_t off_cpu_count(const OffCpu *off_cpu) {
-        return off_cpu->count;
 }
 
 OffCpu *off_cpu_new(const EventsHost *host) {
         OffCpu *off_cpu = g_new(OffCpu, 1);
 
-        *off_cpu = (OffCpu){ host, .configured = g_new0(char *, 1),
-                             .held = g_ptr_array_new_with_free_func(g_free) };
+        *off_cpu = (OffCpu){ host, .configured = g_new0(char *, 1), .held = g_ptr_array_new() };
         return off_cpu;
 }
 

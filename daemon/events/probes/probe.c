@@ -52,7 +52,7 @@ struct Probe {
         Tap *tap;
         Sampling *sampling;
         Track *track; /* of one that is recorded, for all its life */
-        bool holds_off_cpu;
+        OffCpuHold off_cpu;
         uint64_t earlier_count; /* of the taps that it had before */
 };
 
@@ -158,8 +158,7 @@ void probe_check(Probe *probe, nsec_t now) {
 }
 
 static uint64_t probe_count(const Probe *probe) {
-        return probe->earlier_count + (probe->tap ? tap_count(probe->tap) : 0) +
-               (probe->holds_off_cpu ? off_cpu_count(probe->host->off_cpu) : 0);
+        return probe->earlier_count + (probe->tap ? tap_count(probe->tap) : 0) + probe->off_cpu.count;
 }
 
 static void probe_stop(Probe *probe) {
@@ -168,19 +167,17 @@ static void probe_stop(Probe *probe) {
                 track_stop(probe->track);
         probe->earlier_count = probe_count(probe);
         close_later(probe->host, g_steal_pointer(&probe->tap));
-        if (probe->holds_off_cpu)
-                off_cpu_release(probe->host->off_cpu, probe->spec->cgroup);
-        probe->holds_off_cpu = false;
+        if (probe->off_cpu.cgroup)
+                off_cpu_release(probe->host->off_cpu, &probe->off_cpu);
+        probe->off_cpu = (OffCpuHold){};
 }
 
 static int probe_hold_off_cpu(Probe *probe, Error *error) {
-        int r = off_cpu_hold(probe->host->off_cpu, probe->spec->cgroup, error);
+        probe->off_cpu.cgroup = probe->spec->cgroup;
+        int r = off_cpu_hold(probe->host->off_cpu, &probe->off_cpu, error);
         if (r < 0)
-                return r;
-
-        probe->holds_off_cpu = true;
-        probe->earlier_count -= off_cpu_count(probe->host->off_cpu);
-        return 0;
+                probe->off_cpu.cgroup = NULL;
+        return r;
 }
 
 static int probe_start(Probe *probe, Tap *tap, Error *error) {
