@@ -6,7 +6,7 @@
 #define HEAD_ARRAYS 8
 
 Head *head_new(int64_t id, size_t capacity) {
-        Head *head = g_atomic_rc_box_new0(Head);
+        Head *head = head_ref(g_new0(Head, 1));
 
         capacity = (capacity / (64 * KIB) + 1) * 64 * KIB;
 
@@ -32,7 +32,7 @@ Head *head_new(int64_t id, size_t capacity) {
 }
 
 Head *head_new_packed(int64_t id, GBytes *record) {
-        Head *head = g_atomic_rc_box_new0(Head);
+        Head *head = head_ref(g_new0(Head, 1));
 
         head->id = id;
         head->packed = record;
@@ -40,20 +40,19 @@ Head *head_new_packed(int64_t id, GBytes *record) {
 }
 
 Head *head_ref(Head *head) {
-        return g_atomic_rc_box_acquire(head);
+        g_atomic_int_inc(&head->n_refs);
+        return head;
 }
 
-static void head_clear(void *p) {
-        Head *head = p;
+static void head_unref(Head *head) {
+        if (!g_atomic_int_dec_and_test(&head->n_refs))
+                return;
 
         if (head->packed)
                 g_bytes_unref(head->packed);
         else
                 munmap(head->text, HEAD_ARRAYS * head->capacity);
-}
-
-static void head_unref(Head *head) {
-        g_atomic_rc_box_release_full(head, head_clear);
+        g_free(head);
 }
 
 void head_key_location(Head *head, uint32_t location) {
