@@ -44,12 +44,13 @@ def test_idle_time_is_not_a_sample(daemon):
 
 
 def test_a_stopped_daemon_counts_what_it_lost(start_daemon, spawn, workload):
+    seconds = int(os.environ.get("PERFD_STOPPED_SECONDS", 6))
     daemon = start_daemon(frequency=4000)
     for _ in range(os.cpu_count()):
-        spawn(workload("chain"), 60)
+        spawn(workload("chain"), seconds + 60)
 
     os.kill(daemon.pid, signal.SIGSTOP)
-    time.sleep(6)
+    time.sleep(seconds)
     os.kill(daemon.pid, signal.SIGCONT)
 
     def accounts_add_up():
