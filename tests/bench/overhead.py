@@ -3,8 +3,8 @@
 
 A machine's speed drifts by more than perfd costs, so the loss is taken from many short pairs of slices:
 
-  events open     with no perfd, events like its own are open but off for one slice of each pair, and closed for
-                  the other, in random order. The kernel then gathers what they would need, and drops it.
+  events open     with no perfd, events like its own are open but off for one slice of each pair, and closed
+                  for the other, in random order. The kernel then gathers what they would need, and drops it.
   events on       perfd's own events are on for one slice, and off for the other.
   in perfd        the CPU time of all its processes, as a share of all CPUs, which the load could have had.
   loss            the sum of those three.

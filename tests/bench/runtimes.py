@@ -123,8 +123,8 @@ def print_row(name: str, result: Result, native: Result) -> None:
     )
     print(
         f"{name:28}{result.samples:9}{named:>9}{result.microseconds:13.1f}"
-        f"{result.microseconds / native.microseconds:10.2f}{result.memory[0] / 1e6:13.1f}{result.memory[1] / 1e6:11.1f}"
-        f"  {beside}",
+        f"{result.microseconds / native.microseconds:10.2f}"
+        f"{result.memory[0] / 1e6:13.1f}{result.memory[1] / 1e6:11.1f}  {beside}",
         flush=True,
     )
 
@@ -145,9 +145,8 @@ def main() -> None:
         cases = [native_case(folder), *(case for module in modules for case in module.cases(folder))]
 
         results: dict[str, Result] = {}
-        print(
-            f"{f'at {arguments.frequency} Hz':28}  samples    named  µs a sample  × native  MB at 49 Hz  this rate"
-        )
+        title = f"at {arguments.frequency} Hz"
+        print(f"{title:28}  samples    named  µs a sample  × native  MB at 49 Hz  this rate")
         for case in cases:
             results[case.name] = measure(case, arguments.seconds, arguments.frequency)
             print_row(case.name, results[case.name], results[cases[0].name])
