@@ -178,7 +178,8 @@ def loss_to_events_open(load: Load, seconds: float) -> Estimate:
             for namespace in Path(f"/proc/{load.pid}/ns").iterdir():
                 opened.callback(os.close, os.open(namespace, os.O_RDONLY))
 
-        return loss_by_pairs(load, switch, seconds)
+        loss = loss_by_pairs(load, switch, seconds)
+    return loss
 
 
 def share_of_cpus(meter: Container, seconds: float) -> float:

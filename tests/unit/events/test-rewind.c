@@ -150,6 +150,9 @@ static void test_writer_that_never_waits(void **state) {
         Writer writer;
         Record record;
 
+#ifdef __SANITIZE_THREAD__
+        skip(); /* The race with the kernel is what is tested. */
+#endif
         writer_init(&writer, 128 * KIB);
         assert_int_equal(pthread_create(&thread, NULL, write_until_stopped, &writer), 0);
 
