@@ -6,7 +6,7 @@
 #define HEAD_ARRAYS 8
 
 Head *head_new(int64_t id, size_t capacity) {
-        Head *head = head_ref(g_new0(Head, 1));
+        Head *head = g_atomic_rc_box_new0(Head);
 
         capacity = (capacity / (64 * KIB) + 1) * 64 * KIB;
 
@@ -32,7 +32,7 @@ Head *head_new(int64_t id, size_t capacity) {
 }
 
 Head *head_new_packed(int64_t id, GBytes *record) {
-        Head *head = head_ref(g_new0(Head, 1));
+        Head *head = g_atomic_rc_box_new0(Head);
 
         head->id = id;
         head->packed = record;
@@ -40,19 +40,20 @@ Head *head_new_packed(int64_t id, GBytes *record) {
 }
 
 Head *head_ref(Head *head) {
-        g_atomic_int_inc(&head->n_refs);
-        return head;
+        return g_atomic_rc_box_acquire(head);
 }
 
-static void head_unref(Head *head) {
-        if (!g_atomic_int_dec_and_test(&head->n_refs))
-                return;
+static void head_clear(void *p) {
+        Head *head = p;
 
         if (head->packed)
                 g_bytes_unref(head->packed);
         else
                 munmap(head->text, HEAD_ARRAYS * head->capacity);
-        g_free(head);
+}
+
+static void head_unref(Head *head) {
+        g_atomic_rc_box_release_full(head, head_clear);
 }
 
 void head_key_location(Head *head, uint32_t location) {

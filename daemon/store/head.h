@@ -28,7 +28,6 @@ typedef struct HeadSize {
 
 typedef struct Head {
         int64_t id; /* random; names it in the journal */
-        int n_refs; /* counted here, as ThreadSanitizer cannot see into GLib's boxes */
 
         HeadSize journaled; /* how much of it is in the journal; the writer's */
 
