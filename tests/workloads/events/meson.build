@@ -1,4 +1,5 @@
-executable('exercise', 'exercise.c', c_args : ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls'])
+executable('exercise', 'exercise.c', c_args : ['-O2', '-fomit-frame-pointer', '-fno-optimize-sibling-calls'],
+           override_options : ['b_sanitize=none'])
 executable('toil', 'toil.c')
 
 if not meson.is_cross_build()
