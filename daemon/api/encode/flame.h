@@ -17,6 +17,7 @@ RowWriter *
 row_writer_of_profile(Profile *profile, const Selection *selection, json_object *head, const Wrapping *page);
 RowWriter *row_writer_of_diff(Diff *diff, json_object *head);
 void row_writer_free(RowWriter *writer);
+size_t row_writer_tree_bytes(const RowWriter *writer);
 /* Returns false once all is written. */
 bool row_writer_write(RowWriter *writer, GString *text);
 

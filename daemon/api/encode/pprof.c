@@ -35,22 +35,25 @@ static void writer_open_row(Writer *writer, Table table, size_t size) {
         string_append(writer->output, (const char *) head, varint_put(head + 1, size) - head);
 }
 
+static void append_packed(GString *output, const ProtobufCMessage *message, size_t size) {
+        size_t start = output->len;
+
+        g_string_set_size(output, start + size);
+        protobuf_c_message_pack(message, (uint8_t *) output->str + start);
+}
+
 /* more holds further fields of the row, packed already. */
 static void writer_add(Writer *writer, Table table, const ProtobufCMessage *row, const GString *more) {
         size_t size = protobuf_c_message_get_packed_size(row);
 
         writer_open_row(writer, table, size + (more ? more->len : 0));
-        g_string_set_size(writer->output, writer->output->len + size);
-        protobuf_c_message_pack(row, (uint8_t *) writer->output->str + writer->output->len - size);
+        append_packed(writer->output, row, size);
         if (more)
                 string_append(writer->output, more->str, more->len);
 }
 
 void message_append(GString *output, const ProtobufCMessage *message) {
-        size_t start = output->len;
-
-        g_string_set_size(output, start + protobuf_c_message_get_packed_size(message));
-        protobuf_c_message_pack(message, (uint8_t *) output->str + start);
+        append_packed(output, message, protobuf_c_message_get_packed_size(message));
 }
 
 char *event_to_sample_type(const char *event) {

@@ -169,6 +169,10 @@ void row_writer_free(RowWriter *writer) {
         g_free(writer);
 }
 
+size_t row_writer_tree_bytes(const RowWriter *writer) {
+        return writer->n_nodes * sizeof(ProfileNode) * (writer->base_nodes ? 2 : 1);
+}
+
 static bool weighs_as_previous(const ProfileNode *node) {
         return node->total_value == node[-1].total_value && node->self_value == node[-1].self_value &&
                node->total_samples == node[-1].total_samples;

@@ -123,7 +123,7 @@ static bool rows_write(void *writer, GString *text) {
         return row_writer_write(writer, text);
 }
 
-BodyStream rows_to_stream(RowWriter *writer, size_t n_nodes) {
+BodyStream rows_to_stream(RowWriter *writer) {
         return (BodyStream){ rows_write, writer, (GDestroyNotify) row_writer_free,
-                             n_nodes * sizeof(ProfileNode) };
+                             row_writer_tree_bytes(writer) };
 }

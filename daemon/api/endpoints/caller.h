@@ -25,5 +25,5 @@ json_object *reply_object_new(const Caller *caller);
 /* Sets labels, ids and started. */
 void json_set_group_labels(json_object *object, const LabelSet *set, const Caller *caller);
 
-/* Takes the writer, whose tree has that many nodes. */
-BodyStream rows_to_stream(RowWriter *writer, size_t n_nodes);
+/* Takes the writer. */
+BodyStream rows_to_stream(RowWriter *writer);

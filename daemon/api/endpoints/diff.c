@@ -80,8 +80,6 @@ int serve_diff(Request *request, void *userdata, Error *error) {
         json_set(reply, "functions", functions_to_json(diff));
         json_set(reply, "stacks", stacks_to_json(diff));
 
-        size_t n_nodes = 2 * diff->n_nodes;
-        return request_reply_stream(
-                request, "application/json",
-                rows_to_stream(row_writer_of_diff(g_steal_pointer(&diff), reply), n_nodes));
+        return request_reply_stream(request, "application/json",
+                                    rows_to_stream(row_writer_of_diff(g_steal_pointer(&diff), reply)));
 }

@@ -64,12 +64,11 @@ static void prepare_pprof(const Request *request, Selection *selection) {
 
 static BodyStream profile_to_json(const Request *request, Job *job, const Wrapping *page) {
         json_object *head = reply_object_new(request_caller(request));
-        size_t n_nodes = job->profile->n_nodes;
 
         json_set_extent(head, &job->profile->extent);
         json_set_string(head, "unit", job->profile->extent.unit);
         return rows_to_stream(
-                row_writer_of_profile(g_steal_pointer(&job->profile), job->selection, head, page), n_nodes);
+                row_writer_of_profile(g_steal_pointer(&job->profile), job->selection, head, page));
 }
 
 static int reply_json(Request *request, Job *job) {
