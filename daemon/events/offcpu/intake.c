@@ -129,6 +129,8 @@ static void deliver(const SleepIntake *intake, const SleepSample *sample) {
 
         pipeline_add(intake->host->pipeline, &record, intake->event, sample->weight);
         status_add(&off_cpu_samples, 1);
+        if (intake->holds->len == 0)
+                return;
 
         const char *path =
                 cgroups_get(intake->host->stages->cgroups, sample->cgroup_id, record.time).labels->path;
