@@ -49,12 +49,13 @@ def weight_through(stacks, *parts):
 
 @pytest.mark.parametrize("kind", ["map", "dump"])
 def test_latest_name_wins(shared_daemon, jit, kind):
+    crowded_out = shared_daemon.n_crowded_out()
     running = jit(kind)
     shared_daemon.wait_for_stacks(50, *NAMED, cgroup=running.box.cgroup)
     running.process.stdin.write("successor\n")
     stacks = shared_daemon.wait_for_stacks(50, "jit outer", "successor", "spin", cgroup=running.box.cgroup)
     cut = [stack for stack in stacks if stack.has("spin") and stack.frames[0] != "_start"]
-    assert count(cut) <= shared_daemon.n_crowded_out(), cut
+    assert count(cut) <= shared_daemon.n_crowded_out() - crowded_out, cut
 
 
 def test_on_the_host(shared_daemon, spawn, workload):
