@@ -211,7 +211,11 @@ int copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error) {
         FOREACH_ARRAY (queue, copier->queues, n_cpus)
                 queue->positions = g_array_new(false, false, sizeof(uint64_t));
 
-        int r = copier_load(copier);
+        int r = object_check_host(error);
+        if (r < 0)
+                return r;
+
+        r = copier_load(copier);
         if (r < 0)
                 return error_set(error, r, "cannot load the BPF program: %m. It needs %s.",
                                  r == -EPERM ? "CAP_BPF and CAP_PERFMON" :

@@ -1,9 +1,17 @@
 /* A compiled BPF program that is built into perfd. */
 #pragma once
 
+#include <sys/utsname.h>
+
+#include "common/error.h"
+
 typedef struct BpfObject {
         const char *start, *end;
 } BpfObject;
+
+/* Refuses a kernel on which programs that read user memory are not safe. */
+int object_check_kernel(const struct utsname *kernel, Error *error);
+int object_check_host(Error *error);
 
 /* At file scope, after including the NAME-object.h that the build makes. Defines a BpfObject. */
 #define BPF_OBJECT(name)                                                                                    \

@@ -1,5 +1,6 @@
 #include "daemon/events/offcpu/offcpu.h"
 #include "daemon/config/probe-spec.h"
+#include "daemon/perf/object.h"
 #include "daemon/status/status.h"
 #include "daemon/tasks/procfs.h"
 
@@ -135,7 +136,7 @@ static int check_host(const OffCpu *off_cpu, Error *error) {
                 return error_set(
                         error, EOPNOTSUPP,
                         "off-CPU time needs the host's pid namespace; in a container, use --pid=host");
-        return 0;
+        return object_check_host(error);
 }
 
 static void follow_change(OffCpu *off_cpu) {

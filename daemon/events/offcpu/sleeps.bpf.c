@@ -2,7 +2,11 @@
  *
  * Which sleeps matter is known only at their end, and a sleeping thread's stack is as it left it. So a
  * switch costs only a timestamp, and a stack is copied afterwards if its sleep is drawn: when the thread
- * runs again, or by a sweep while it still sleeps. */
+ * runs again, or by a sweep while it still sleeps.
+ *
+ * The scheduler's hooks hold its lock, so whatever may wake or block a task there deadlocks the host. They
+ * allocate nothing, and follow pointers only with BPF_CORE_READ(): on arm64, a plain load through NULL takes
+ * a real page fault. */
 
 #include "daemon/events/offcpu/sleeps-abi.h"
 #include "daemon/perf/task.bpf.h"
@@ -96,20 +100,24 @@ SleepControl control;
 /* The kernel lends its tracing helpers only to programs under a GPL-compatible licence. */
 char program_license[] SEC("license") = "GPL";
 
+static __always_inline struct cgroup *cgroup_of(struct task_struct *task) {
+        return BPF_CORE_READ(SLEEPER(task), cgroups, dfl_cgrp);
+}
+
 static __always_inline int is_chosen(struct task_struct *task) {
-        struct cgroup *cgroup = SLEEPER(task)->cgroups->dfl_cgrp;
+        struct cgroup *cgroup = cgroup_of(task);
 
         if (SLEEPER(task)->flags & (PF_KTHREAD | PF_EXITING))
                 return 0;
 
-        for (int depth = 0; depth < CGROUP_DEPTH_MAX; depth++) {
-                __u64 id = cgroup->kn->id;
+        for (int depth = 0; cgroup && depth < CGROUP_DEPTH_MAX; depth++) {
+                __u64 id = BPF_CORE_READ(cgroup, kn, id);
 
-                if (id == 0) /* above the root, where every read gives 0 */
-                        return 0;
                 if (bpf_map_lookup_elem(&chosen_cgroups, &id))
                         return 1;
-                cgroup = cgroup->self.parent->cgroup;
+
+                struct cgroup_subsys_state *parent = BPF_CORE_READ(cgroup, self.parent);
+                cgroup = parent ? BPF_CORE_READ(parent, cgroup) : NULL;
         }
         return 0;
 }
@@ -129,16 +137,17 @@ static __always_inline SleepSample *draft_of(__u32 source) {
 /* All but the user stack. The task must not be running. */
 static __always_inline void describe(SleepSample *draft, struct task_struct *task, __u64 weight) {
         struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+        struct cgroup *cgroup = cgroup_of(task);
         long size = bpf_get_task_stack(task, draft->kernel_frames, sizeof(draft->kernel_frames), 0);
 
         draft->n_kernel_frames = size > 0 ? (__u64) size / sizeof(__u64) : 0;
         draft->weight = weight;
-        draft->cgroup_id = SLEEPER(task)->cgroups->dfl_cgrp->kn->id;
+        draft->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
         draft->started = BPF_CORE_READ(leader, start_boottime);
         draft->pid = SLEEPER(task)->tgid;
         draft->tid = SLEEPER(task)->pid;
         draft->nspid = innermost_pid(leader);
-        draft->uid = SLEEPER(task)->real_cred->uid.val;
+        draft->uid = BPF_CORE_READ(SLEEPER(task), real_cred, uid.val);
         draft->cpu = SLEEPER(task)->thread_info.cpu;
         draft->is_32_bit = arch_save_registers(draft->registers, (struct pt_regs *) bpf_task_pt_regs(task));
 }
@@ -198,6 +207,13 @@ submit_fitted(SleepSample *draft, struct task_struct *task, const Claim *claim, 
         return 0;
 }
 
+/* For every thread, since it may yet move into a chosen cgroup. The sweep does the same for older ones. */
+SEC("tp_btf/task_newtask")
+int BPF_PROG(perfd_fork, struct task_struct *task) {
+        bpf_task_storage_get(&sleeps, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        return 0;
+}
+
 /* What follows is a wait for the CPU, which is not blocked time. */
 SEC("tp_btf/sched_wakeup")
 int BPF_PROG(perfd_wake, struct task_struct *task) {
@@ -214,7 +230,7 @@ int BPF_PROG(perfd_switch, _Bool preempted, struct task_struct *previous, struct
         Sleep *sleep;
 
         if (!preempted && SLEEPER(previous)->__state != TASK_RUNNING && is_chosen(previous) &&
-            (sleep = bpf_task_storage_get(&sleeps, previous, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE)))
+            (sleep = bpf_task_storage_get(&sleeps, previous, NULL, 0)))
                 sleep->since = bpf_ktime_get_ns();
 
         sleep = bpf_task_storage_get(&sleeps, next, NULL, 0);
@@ -259,22 +275,19 @@ SEC("iter.s/task")
 int perfd_sweep(struct bpf_iter__task *context) {
         struct task_struct *task = context->task;
 
-        if (!task || !is_blocked(task))
+        if (!task)
+                return 0;
+
+        Sleep *sleep = bpf_task_storage_get(&sleeps, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        SleepSample *draft = draft_of(SLEEP_ONGOING);
+        if (!sleep || !draft || !is_blocked(task))
                 return 0;
 
         /* A cgroup that is chosen again must not be given the time in between. */
         if (!is_chosen(task)) {
-                Sleep *earlier = bpf_task_storage_get(&sleeps, task, NULL, 0);
-
-                if (earlier)
-                        earlier->since = 0;
+                sleep->since = 0;
                 return 0;
         }
-
-        Sleep *sleep = bpf_task_storage_get(&sleeps, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-        SleepSample *draft = draft_of(SLEEP_ONGOING);
-        if (!sleep || !draft)
-                return 0;
 
         Claim claim = { sleep, *(volatile __u64 *) &sleep->since, bpf_ktime_get_ns() };
         if (claim.since > 0 && claim.now < claim.since + ONGOING_MIN)

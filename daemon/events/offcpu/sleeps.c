@@ -12,7 +12,7 @@ BPF_OBJECT(sleeps_object);
 
 static const char *const ring_names[] = { [SLEEP_ENDED] = "ended", [SLEEP_ONGOING] = "ongoing" };
 /* The end of a sleep is heard before any can begin. */
-static const char *const hook_names[] = { "perfd_woken", "perfd_wake", "perfd_switch" };
+static const char *const hook_names[] = { "perfd_fork", "perfd_woken", "perfd_wake", "perfd_switch" };
 
 struct Sleeps {
         struct bpf_object *object;

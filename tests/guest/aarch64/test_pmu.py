@@ -1,6 +1,8 @@
 """The emulated PMU has a cycle counter and six others, any of which can count cycles as event 0x11."""
 
+import mmap
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -109,3 +111,17 @@ def test_off_cpu_time(start_daemon, container, workload):
     stacks = daemon.wait_for_stacks(1, "main", "getchar", event="off-cpu", cgroup=box.cgroup)
     assert count(stacks, "main", "often", "usleep") > 0.55e9
     assert count(stacks, "main", "seldom", "usleep") > 0.17e9
+
+
+def test_off_cpu_time_leaves_a_contended_address_space_running(start_daemon, container):
+    """A page fault in the scheduler's hook would wait for the address space's lock, and hang the machine."""
+    box = container("sleepy.service", namespaces=())
+    daemon = start_daemon(f"[events]\noff_cpu_cgroups = {box.cgroup}\n", frequency=9)
+    wait_for(lambda: daemon.status()["off_cpu"]["cgroups"] == 1)
+
+    def map_and_unmap(_):
+        mmap.mmap(-1, 4 << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(map_and_unmap, range(100)))
+    assert daemon.healthy()
