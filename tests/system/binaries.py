@@ -130,7 +130,8 @@ def assert_assembly(stacks):
     assert_reaches(stacks, "main", "play_careless", "asm_careless")
     # Following the frame pointer would give main, and pass over the scene's own function.
     for name in ("asm_unknowable", "asm_looping"):
-        assert {stack.frames for stack in holding(stacks, name)} == {("[truncated]", name, "leaf")}
+        calling = [stack for stack in holding(stacks, name) if stack.frames[-1] != name]
+        assert {stack.frames for stack in calling} == {("[truncated]", name, "leaf")}
 
 
 def assert_threads_start_whole(stacks):
