@@ -66,7 +66,7 @@ def test_a_thousand_connections_keep_nobody_out(scene, connect, data):
 
     wait_for(lambda: scene.status()["http"]["evicted_connections"] >= evicted + 1000 - 256)
     wait_for(lambda: scene.status()["http"]["connections"] <= 257)
-    assert "perfd_cpu_seconds_total" in scene.get("/metrics", tcp=True, user=PROMETHEUS).text
+    assert "perfd_sampling 1" in scene.get("/metrics", tcp=True, user=PROMETHEUS).text
     assert scene.samples(tcp=True, user=NOBODY)["samples"] > 0
     patient.sendall(get("/profile"))
     assert reply_of(patient)[0] == 200

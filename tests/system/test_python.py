@@ -185,6 +185,7 @@ def test_short_lived_processes(shared_daemon, python, embedded, container, kind)
     """Each has gone before any of its samples is read."""
     box = container(namespaces=())
     program = python.program if kind == "static" else embedded
+    introduce(shared_daemon, program)
     script = "import time\ndef brief():\n  while time.process_time() < 0.04: pass\nbrief()"
     box.run("sh", "-c", 'for i in 1 2 3 4 5 6; do "$0" -S -c "$1"; done', program, script)
 
