@@ -52,8 +52,9 @@ static void close_counters(Events *events) {
 static void configure_counters(Events *events, const Config *config) {
         g_autofree char *names = g_strjoinv(" ", config->counter_events),
                         *cgroups = g_strjoinv(" ", config->counter_cgroups);
-        g_autofree char *settings = g_strdup_printf("%d %d %s\n%s", config->hardware_counters,
-                                                    config->counter_estimates, names, cgroups);
+        g_autofree char *settings =
+                g_strdup_printf("%d %d %d %s\n%s", config->bpf, config->hardware_counters,
+                                config->counter_estimates, names, cgroups);
         Error error;
 
         if (events->meter && g_str_equal(settings, events->counter_settings))
@@ -71,6 +72,7 @@ static void configure_counters(Events *events, const Config *config) {
 }
 
 void events_configure(Events *events, const Config *config) {
+        events->host.may_use_bpf = config->bpf;
         configure_counters(events, config);
         sampled_events_configure(events->sampled, config->sampled_events);
         off_cpu_configure(events->off_cpu, config);

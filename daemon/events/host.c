@@ -4,6 +4,20 @@
 
 #include "daemon/events/host.h"
 
+int host_check_thread_walk(const EventsHost *host, Error *error) {
+        const Hierarchy *hierarchy = cgroups_hierarchy(host->stages->cgroups);
+
+        if (!host->may_use_bpf)
+                return error_set(error, EOPNOTSUPP, "it needs BPF, and bpf is off in the config.");
+        if (!hierarchy->mount || !hierarchy->is_v2)
+                return error_set(error, EOPNOTSUPP,
+                                 "it needs the host's cgroup v2 tree under /sys/fs/cgroup.");
+        if (procfs_own_namespace(NAMESPACE_PID).inode != HOST_PID_NAMESPACE)
+                return error_set(error, EOPNOTSUPP,
+                                 "it needs the host's pid namespace; in a container, use --pid=host.");
+        return 0;
+}
+
 uint64_t host_sampled_cgroup(const EventsHost *host, const Record *record) {
         Tasks *tasks = host->stages->tasks;
 

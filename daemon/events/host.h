@@ -15,7 +15,11 @@ typedef struct EventsHost {
          * job. */
         void (*turn)(void *userdata);
         void *userdata;
+        bool may_use_bpf;
 } EventsHost;
+
+/* Whether a BPF program could go through all the host's threads, and tell their cgroups. */
+int host_check_thread_walk(const EventsHost *host, Error *error);
 
 /* The cgroup of a sample, or 0 if it is not known yet. */
 uint64_t host_sampled_cgroup(const EventsHost *host, const Record *record);

@@ -1,8 +1,11 @@
-# Atomic swaps came with the third version of the instruction set.
-sleeps_object = custom_target(input : 'offcpu/sleeps.bpf.c', output : 'sleeps.bpf.o', depfile : 'sleeps.bpf.d',
-                              command : bpf_compile + '-mcpu=v3')
-sleeps_header = custom_target(input : sleeps_object, output : 'sleeps-object.h', capture : true,
-                              command : bpf_describe)
+object_headers = []
+foreach folder, name : { 'counters' : 'switches', 'offcpu' : 'sleeps' }
+        # Atomic swaps came with the third version of the instruction set.
+        object = custom_target(input : folder / name + '.bpf.c', output : name + '.bpf.o',
+                               depfile : name + '.bpf.d', command : bpf_compile + '-mcpu=v3')
+        object_headers += custom_target(input : object, output : name + '-object.h', capture : true,
+                                        command : bpf_describe)
+endforeach
 
 libevents = static_library('events',
         'catalog.c',
@@ -11,6 +14,7 @@ libevents = static_library('events',
         'counters/limits.c',
         'counters/meter.c',
         'counters/plan.c',
+        'counters/switches.c',
         'counters/usage.c',
         'events.c',
         'host.c',
@@ -33,6 +37,6 @@ libevents = static_library('events',
         'sampling/configured.c',
         'sampling/sampling.c',
         'sampling/tap.c',
-        sleeps_header,
+        object_headers,
         dependencies : [config, libsystemd, pipeline, status])
 events = declare_dependency(link_with : libevents, dependencies : [config, libsystemd, pipeline])

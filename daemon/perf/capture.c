@@ -1,6 +1,5 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <malloc.h>
 
 #include "common/macro.h"
 #include "daemon/perf/capture.h"
@@ -14,13 +13,13 @@ static int share_map(struct bpf_object *object, const char *name, int fd) {
 }
 
 int capture_load(const CaptureMaps *maps, unsigned index, const BpfObject *object) {
-        struct bpf_object *opened = bpf_object__open_mem(object->start, object->end - object->start, NULL);
+        struct bpf_object *opened = object_open(object);
         if (!opened)
                 return -errno;
 
         int r = share_map(opened, "copies", maps->ring)                   ?:
                         share_map(opened, "capture_inputs", maps->inputs) ?:
-                                                                            bpf_object__load(opened);
+                                                                            object_load(opened);
         if (r >= 0) {
                 int fd = bpf_program__fd(bpf_object__next_program(opened, NULL));
 
@@ -28,6 +27,5 @@ int capture_load(const CaptureMaps *maps, unsigned index, const BpfObject *objec
         }
 
         bpf_object__close(opened);
-        malloc_trim(0);
         return r;
 }

@@ -1,12 +1,10 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
-#include "common/log.h"
 #include "daemon/perf/copier-abi.h"
 #include "daemon/perf/copier-object.h"
 #include "daemon/perf/copier.h"
@@ -146,23 +144,10 @@ void copier_end(Copier *copier, nsec_t until) {
         __atomic_store_n(copier->consumer, oldest, __ATOMIC_RELEASE);
 }
 
-_printf_(2, 0) static int on_libbpf_message(enum libbpf_print_level level,
-                                            const char *format,
-                                            va_list arguments) {
-        if (level == LIBBPF_WARN) {
-                g_autofree char *message = g_strdup_vprintf(format, arguments);
-
-                log_debug("%s", g_strchomp(message));
-        }
-        return 0;
-}
-
 static int copier_load(Copier *copier) {
         CopierSettings settings = { .period = copier->period, .wakeup_bytes = copier->size / 2 };
 
-        libbpf_set_print(on_libbpf_message);
-        copier->object =
-                bpf_object__open_mem(copier_object.start, copier_object.end - copier_object.start, NULL);
+        copier->object = object_open(&copier_object);
         if (!copier->object)
                 return -errno;
 
@@ -172,15 +157,13 @@ static int copier_load(Copier *copier) {
         int r = bpf_map__set_max_entries(ring, copier->size)                               ?:
                         bpf_map__set_max_entries(events, copier->n_cpus)                   ?:
                         bpf_map__set_initial_value(constants, &settings, sizeof(settings)) ?:
-                        bpf_object__load(copier->object);
-        malloc_trim(0); /* libbpf has just been through megabytes of kernel types. */
+                        object_load(copier->object);
         if (r < 0)
                 return r;
 
         copier->ring_fd = bpf_map__fd(ring);
         copier->events_fd = bpf_map__fd(events);
-        copier->link = bpf_program__attach(bpf_object__next_program(copier->object, NULL));
-        return copier->link ? 0 : -errno;
+        return object_attach(copier->object, "perfd_copy", &copier->link);
 }
 
 static int copier_map(Copier *copier) {

@@ -1,6 +1,53 @@
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <malloc.h>
 #include <string.h>
 
+#include "common/log.h"
 #include "daemon/perf/object.h"
+
+_printf_(2, 0) static int on_libbpf_message(enum libbpf_print_level level,
+                                            const char *format,
+                                            va_list arguments) {
+        if (level == LIBBPF_WARN) {
+                g_autofree char *message = g_strdup_vprintf(format, arguments);
+
+                log_debug("%s", g_strchomp(message));
+        }
+        return 0;
+}
+
+__attribute__((constructor)) static void quieten_libbpf(void) {
+        libbpf_set_print(on_libbpf_message);
+}
+
+struct bpf_object *object_open(const BpfObject *object) {
+        return bpf_object__open_mem(object->start, object->end - object->start, NULL);
+}
+
+int object_load(struct bpf_object *object) {
+        int r = bpf_object__load(object);
+
+        malloc_trim(0); /* libbpf has just been through megabytes of kernel types. */
+        return r;
+}
+
+int object_attach(const struct bpf_object *object, const char *program, struct bpf_link **ret) {
+        *ret = bpf_program__attach(bpf_object__find_program_by_name(object, program));
+        return *ret ? 0 : -errno;
+}
+
+int object_iterate(const struct bpf_link *link, void *output, size_t size) {
+        _cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(link));
+        if (fd < 0)
+                return fd;
+
+        /* With nothing written, one read runs the program for a million items. */
+        while (read(fd, output, size) < 0)
+                if (errno != EAGAIN && errno != EINTR)
+                        return -errno;
+        return 0;
+}
 
 /* From 5.19, reading user memory takes the vmalloc lock, which an interrupt may find its own CPU holding.
  * The fix, d319f344561d, is in 6.4 and 6.1.36. That cannot be found out by trying. */

@@ -9,6 +9,17 @@ typedef struct BpfObject {
         const char *start, *end;
 } BpfObject;
 
+struct bpf_link;
+struct bpf_object;
+
+/* NULL with errno. */
+struct bpf_object *object_open(const BpfObject *object);
+int object_load(struct bpf_object *object);
+int object_attach(const struct bpf_object *object, const char *program, struct bpf_link **ret);
+
+/* Runs an iterator to its end. Its program writes only there, and no more than size bytes. */
+int object_iterate(const struct bpf_link *link, void *output, size_t size);
+
 /* Refuses a kernel on which programs that read user memory are not safe. */
 int object_check_kernel(const struct utsname *kernel, Error *error);
 int object_check_host(Error *error);

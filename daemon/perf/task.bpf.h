@@ -33,13 +33,36 @@ struct pid {
         unsigned level;
         struct upid numbers[];
 };
+struct kernfs_node {
+        __u64 id;
+};
+struct cgroup_subsys_state {
+        struct cgroup *cgroup;
+        struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+        struct cgroup_subsys_state self;
+        struct kernfs_node *kn;
+};
+struct css_set {
+        struct cgroup *dfl_cgrp;
+};
 struct task_struct {
         unsigned flags;
         struct mm_struct *mm;
         struct task_struct *group_leader;
         struct pid *thread_pid;
         __u64 start_boottime;
+        struct css_set *cgroups;
         struct thread_struct thread;
+};
+struct bpf_iter_meta {
+        struct seq_file *seq;
+        __u64 seq_num;
+};
+struct bpf_iter__task {
+        struct bpf_iter_meta *meta;
+        struct task_struct *task;
 };
 #pragma clang attribute pop
 
@@ -95,6 +118,10 @@ static __always_inline void stack_read(
         for (__u64 i = 0; i < room && i < n_blocks; i++)
                 read_user(to + i * COPY_BLOCK_SIZE, COPY_BLOCK_SIZE, start + i * COPY_BLOCK_SIZE, task,
                           reach);
+}
+
+static __always_inline __u64 cgroup_id_of(struct task_struct *task) {
+        return BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
 }
 
 static __always_inline __u32 innermost_pid(struct task_struct *leader) {

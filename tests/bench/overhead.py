@@ -48,9 +48,10 @@ PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE = 0x2400, 0x2401
 SYS_PIDFD_GETFD = 438
 SYS_PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}[os.uname().machine]
 
-# Software events, with the bits of their flags: the four counters, and the one that follows processes.
+# Software events, with the bits of their flags: the counters, and the one that follows processes.
 DISABLED, MMAP, COMM, TASK, MMAP2, NAMESPACES = 0, 8, 9, 13, 23, 28
-EVENTS = {3: (), 4: (), 5: (), 6: (), 9: (MMAP, COMM, TASK, MMAP2, NAMESPACES)}
+CONTEXT_SWITCHES = 3
+EVENTS = {CONTEXT_SWITCHES: (), 4: (), 5: (), 6: (), 9: (MMAP, COMM, TASK, MMAP2, NAMESPACES)}
 
 
 class Estimate(NamedTuple):
@@ -164,14 +165,14 @@ def open_event(config: int, bits: tuple[int, ...], cpu: int) -> int:
     return event
 
 
-def loss_to_events_open(load: Load, seconds: float) -> Estimate:
+def loss_to_events_open(load: Load, events: dict[int, tuple[int, ...]], seconds: float) -> Estimate:
     with contextlib.ExitStack() as opened:
 
         def switch(is_open: bool) -> None:
             opened.close()
             if not is_open:
                 return
-            for config, bits in EVENTS.items():
+            for config, bits in events.items():
                 for cpu in range(N_CPUS):
                     opened.callback(os.close, open_event(config, bits, cpu))
             # As perfd holds those that fork often.
@@ -229,7 +230,10 @@ def main() -> None:
                 time.sleep(5)
                 own = share_of_cpus(meter, 10)
                 on = loss_to_events_on(load, daemon, arguments.seconds)
-            opened = loss_to_events_open(load, arguments.seconds)
+                events = dict(EVENTS)
+                if daemon.status()["features"].get("scheduler_counts", {}).get("enabled"):
+                    del events[CONTEXT_SWITCHES]
+            opened = loss_to_events_open(load, events, arguments.seconds)
             whole = loss_by_restarts(load, config, arguments.restarts) if arguments.restarts else ""
 
         loss = Estimate(opened.value + on.value + own, math.hypot(opened.error, on.error))

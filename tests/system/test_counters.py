@@ -1,6 +1,7 @@
 """Counters by CPU and by cgroup, against workloads with known counts and against perf stat."""
 
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -69,8 +70,47 @@ def test_counts_land_on_their_cpu(shared_daemon, workload):
     wait_for(lambda: faults() - before >= 100_000)
 
 
+def host_switches():
+    return int(re.search(r"^ctxt (\d+)", Path("/proc/stat").read_text(), re.MULTILINE)[1])
+
+
+def test_switches_are_those_that_the_scheduler_counts(start_daemon, container, workload):
+    """Of a process that stays, of processes that have gone, and of one that is older than perfd."""
+    old, staying, gone = (container(namespaces=()) for _ in range(3))
+    sleeps = [workload("events/exercise"), "sleeps"]
+    old.spawn(*sleeps, 500, 20, stdin=subprocess.PIPE, stdout=subprocess.PIPE).stdout.readline()
+    before = host_switches()
+    daemon = start_daemon()
+    started = host_switches()
+    assert daemon.status()["features"]["scheduler_counts"]["enabled"]
+
+    process = staying.spawn(*sleeps, 2000, 20, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    script = f"for i in $(seq 20); do {sleeps[0]} sleeps 100 20; done"
+    counts = perf_stat([gone.cgroup], gone.command("sh", "-c", script))
+    ended = host_switches()
+
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    own = sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", status)))
+    wait_for_total(daemon, "context-switches", staying.cgroup, own, abs=20)
+    wait_for_total(daemon, "context-switches", gone.cgroup, counts[gone.cgroup, "context-switches"], abs=20)
+    assert total(daemon, "context-switches", old.cgroup) < 5
+
+    def on_all_cpus():
+        return sum(row["value"] for row in rows(daemon, "context-switches"))
+
+    wait_for(lambda: on_all_cpus() >= ended - started)
+    assert on_all_cpus() <= host_switches() - before
+
+
 @pytest.mark.parametrize(
-    "config", ["", "[recorder]\nevents = context-switches minor-faults\n"], ids=["alone", "while recorded"]
+    "config",
+    [
+        "",
+        "[sampling]\nbpf = no\n",
+        "[sampling]\nbpf = no\n[recorder]\nevents = context-switches minor-faults\n",
+    ],
+    ids=["by default", "without BPF", "while recorded"],
 )
 def test_estimates_agree_with_perf_stat(start_daemon, container, workload, config):
     daemon = start_daemon(config)

@@ -90,6 +90,10 @@ Bank *bank_open(const CounterPlan *plan, unsigned cpu, int cgroup_fd, const Bank
                 attr.sample_period = sampling ? sampling->periods[i] : 0;
                 if (plan->counters[i].leads)
                         group_fd = -EBADF;
+                if (sampling && sampling->left_out == &plan->counters[i]) {
+                        *counter = (Counter){ .fd = -EBADF, .sampling_fd = -EBADF };
+                        continue;
+                }
 
                 *counter = counter_open(attr, cpu, cgroup_fd, group_fd, sampling);
                 /* The group may be too large for the PMU. */

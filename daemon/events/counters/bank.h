@@ -33,8 +33,9 @@ typedef struct Bank {
 /* Makes the counters write samples to a ring too. */
 typedef struct BankSampling {
         int ring_fd;
-        uint64_t sample_type;    /* of the ring's own event */
-        const uint64_t *periods; /* in the plan's order; 0 for none */
+        uint64_t sample_type;           /* of the ring's own event */
+        const uint64_t *periods;        /* in the plan's order; 0 for none */
+        const PlannedCounter *left_out; /* one that is counted in another way, or NULL */
 } BankSampling;
 
 /* cgroup_fd may be negative, and sampling NULL. */

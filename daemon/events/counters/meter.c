@@ -2,6 +2,7 @@
 #include <sys/ioctl.h>
 
 #include "daemon/events/counters/meter.h"
+#include "daemon/events/counters/switches.h"
 #include "daemon/status/status.h"
 
 /* A sample takes 40 bytes. Only a burst fills a ring to its watermark between two drains. */
@@ -26,6 +27,8 @@
  */
 #define CGROUPS_PER_SWEEP 128
 #define SWEEPS_PER_TURN_MAX 10u
+
+#define CHEAP_SWITCHES "scheduler_counts"
 
 STATUS_COUNTER(counters, estimate_samples, "Samples with no stack that share out counters among cgroups");
 STATUS_COUNTER(counters,
@@ -71,6 +74,8 @@ struct Meter {
         bool estimates;
         struct perf_event_attr ring_attr;
         Stream *stream;
+        Switches *switches; /* if set, it stands in for the plan's counter at this index */
+        size_t switches_index;
         GHashTable *by_cgroup;  /* of Account */
         uint64_t newest_cgroup; /* The kernel numbers them as they are made. */
         nsec_t stored, keen_until;
@@ -78,22 +83,36 @@ struct Meter {
         CpuMeter cpus[];
 };
 
+static Estimate *estimate_of(Meter *meter, uint64_t cgroup_id, size_t index) {
+        Account *account = g_hash_table_lookup(meter->by_cgroup, GSIZE_TO_POINTER(cgroup_id));
+
+        if (!account) {
+                account = g_malloc0(sizeof(Account) + meter->plan->n * sizeof(Estimate));
+                account->since = meter->stored;
+                g_hash_table_insert(meter->by_cgroup, GSIZE_TO_POINTER(cgroup_id), account);
+        }
+        return &account->estimates[index];
+}
+
+static void on_switches(void *userdata, uint64_t cgroup_id, uint64_t n) {
+        Meter *meter = userdata;
+        Estimate *estimate = estimate_of(meter, cgroup_id, meter->switches_index);
+
+        estimate->raw += (double) n;
+        estimate->value += (double) n;
+}
+
 static void share_out(Meter *meter, size_t index, Survey *survey, Gain gain) {
         gain_add(&survey->unshared, gain);
         if (survey->n_samples == 0)
                 return;
 
         FOREACH_ARRAY (mark, (const Mark *) survey->marks->data, survey->marks->len) {
-                Account *account = g_hash_table_lookup(meter->by_cgroup, GSIZE_TO_POINTER(mark->cgroup_id));
+                Estimate *estimate = estimate_of(meter, mark->cgroup_id, index);
                 double share = (double) mark->n_samples / survey->n_samples;
 
-                if (!account) {
-                        account = g_malloc0(sizeof(Account) + meter->plan->n * sizeof(Estimate));
-                        account->since = meter->stored;
-                        g_hash_table_insert(meter->by_cgroup, GSIZE_TO_POINTER(mark->cgroup_id), account);
-                }
-                account->estimates[index].raw += share * (double) survey->unshared.raw;
-                account->estimates[index].value += share * (double) survey->unshared.value;
+                estimate->raw += share * (double) survey->unshared.raw;
+                estimate->value += share * (double) survey->unshared.value;
         }
         status_add(&counters_estimate_samples, survey->n_samples);
         *survey = (Survey){ g_array_set_size(survey->marks, 0), .changed = survey->changed };
@@ -133,6 +152,10 @@ static void settle(Meter *meter, CpuMeter *cpu, nsec_t now) {
 
         memset(gains, 0, meter->plan->n * sizeof(Gain));
         bank_read(cpu->bank, gains);
+        if (meter->switches)
+                gains[meter->switches_index] =
+                        gain_scaled(switches_take_cpu(meter->switches, cpu - meter->cpus),
+                                    now - cpu->settled, now - cpu->settled);
 
         for (size_t i = 0; i < meter->plan->n; i++) {
                 const struct perf_event_attr *attr = &meter->plan->counters[i].attr;
@@ -211,8 +234,9 @@ static int on_open(void *userdata, unsigned number, int fd) {
         Meter *meter = userdata;
         const CounterPlan *plan = meter->plan;
         CpuMeter *cpu = &meter->cpus[number];
+        bool is_new = !cpu->bank;
 
-        if (cpu->bank)
+        if (!is_new)
                 bank_free(cpu->bank);
         else {
                 cpu->gains = g_new0(Gain, plan->n);
@@ -226,15 +250,19 @@ static int on_open(void *userdata, unsigned number, int fd) {
                                 meter->estimates && !event_is_clock(attr) ? shortest_period(attr) : 0;
                 }
         }
-        cpu->bank = bank_open(plan, number, -EBADF,
-                              &(BankSampling){ fd, meter->ring_attr.sample_type, cpu->periods });
+        cpu->bank = bank_open(
+                plan, number, -EBADF,
+                &(BankSampling){ fd, meter->ring_attr.sample_type, cpu->periods,
+                                 meter->switches ? &plan->counters[meter->switches_index] : NULL });
+        if (meter->switches && is_new)
+                switches_take_cpu(meter->switches, number);
         cpu->settled = clock_now(CLOCK_MONOTONIC);
         return 0;
 }
 
 static void report(const Meter *meter, size_t index) {
         const PlannedCounter *planned = &meter->plan->counters[index];
-        int r = -ENODEV;
+        int r = meter->switches && index == meter->switches_index ? 0 : -ENODEV;
         Error error;
 
         FOREACH_ARRAY (cpu, meter->cpus, meter->n_cpus)
@@ -244,6 +272,25 @@ static void report(const Meter *meter, size_t index) {
                 catalog_explain(r, planned->name, &planned->attr, &error);
         counter_report(planned->name, planned->is_default && event_is_hardware(&planned->attr),
                        r < 0 ? error.message : NULL);
+}
+
+/* Not where the config has put them in a group of its own. */
+static void find_switches(Meter *meter) {
+        Error error;
+
+        status_feature_forget(CHEAP_SWITCHES);
+        FOREACH_ARRAY (counter, meter->plan->counters, meter->plan->n) {
+                if (!counter->is_default || !g_str_equal(counter->name, "context-switches"))
+                        continue;
+
+                meter->switches_index = counter - meter->plan->counters;
+                if (switches_new(meter->host, &meter->switches, &error) >= 0)
+                        status_feature_on(CHEAP_SWITCHES);
+                else
+                        status_feature_absent(CHEAP_SWITCHES,
+                                              "%s A perf event counts context switches instead.",
+                                              error.message);
+        }
 }
 
 int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, Meter **ret, Error *error) {
@@ -274,6 +321,7 @@ int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, M
                           .rate = rate,
                           .n_cpus = n_cpus };
 
+        find_switches(meter);
         int r = stream_open(host->streams, &spec, &meter->stream, error);
         if (r < 0)
                 return r;
@@ -286,6 +334,7 @@ int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, M
 
 void meter_free(Meter *meter) {
         g_clear_pointer(&meter->stream, stream_free);
+        g_clear_pointer(&meter->switches, switches_free);
         FOREACH_ARRAY (cpu, meter->cpus, meter->n_cpus) {
                 FOREACH_ARRAY (survey, cpu->surveys, meter->plan->n)
                         g_array_unref(survey->marks);
@@ -354,6 +403,8 @@ void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool is_l
                         cpu->gains[i] = (Gain){};
                 }
         }
+        if (meter->switches && meter->estimates)
+                switches_take_cgroups(meter->switches, now, is_last, on_switches, meter);
         store_estimates(meter, exact, now, time, is_last);
         meter->stored = now;
 }

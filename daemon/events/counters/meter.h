@@ -1,7 +1,8 @@
 /* Counts a plan's events on every CPU, and shares out each CPU's count among the cgroups.
  *
  * Each counter also writes a sample with no stack at every Nth event. A cgroup's estimate is its share of
- * those samples times the exact count, so the estimates add up however N changes and whatever is lost. */
+ * those samples times the exact count, so the estimates add up however N changes and whatever is lost.
+ * Where it can, it takes context switches from switches.h instead. */
 #pragma once
 
 #include "daemon/events/counters/exact.h"

@@ -2,7 +2,6 @@
 #include "daemon/config/probe-spec.h"
 #include "daemon/perf/object.h"
 #include "daemon/status/status.h"
-#include "daemon/tasks/procfs.h"
 
 STATUS_GAUGE(off_cpu, cgroups, "Cgroups that are chosen for off-CPU time, and exist");
 
@@ -20,7 +19,6 @@ typedef struct SweepJob {
 
 struct OffCpu {
         const EventsHost *host;
-        bool may_use_bpf;
         char **configured;
         GPtrArray *held; /* of OffCpuHold, which their holders own */
 
@@ -125,18 +123,7 @@ void off_cpu_sweep(OffCpu *off_cpu) {
 }
 
 static int check_host(const OffCpu *off_cpu, Error *error) {
-        const Hierarchy *hierarchy = cgroups_hierarchy(off_cpu->host->stages->cgroups);
-
-        if (!off_cpu->may_use_bpf)
-                return error_set(error, EOPNOTSUPP, "off-CPU time needs BPF, and bpf is off in the config");
-        if (!hierarchy->mount || !hierarchy->is_v2)
-                return error_set(error, EOPNOTSUPP,
-                                 "off-CPU time needs the host's cgroup v2 tree under /sys/fs/cgroup");
-        if (procfs_own_namespace(NAMESPACE_PID).inode != HOST_PID_NAMESPACE)
-                return error_set(
-                        error, EOPNOTSUPP,
-                        "off-CPU time needs the host's pid namespace; in a container, use --pid=host");
-        return object_check_host(error);
+        return host_check_thread_walk(off_cpu->host, error) ?: object_check_host(error);
 }
 
 static void follow_change(OffCpu *off_cpu) {
@@ -155,7 +142,6 @@ static void follow_change(OffCpu *off_cpu) {
 void off_cpu_configure(OffCpu *off_cpu, const Config *config) {
         g_strfreev(off_cpu->configured);
         off_cpu->configured = g_strdupv(config->off_cpu_cgroups);
-        off_cpu->may_use_bpf = config->bpf;
         follow_change(off_cpu);
 }
 

@@ -21,20 +21,6 @@
 #define ONGOING_MIN 100000000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct kernfs_node {
-        __u64 id;
-};
-struct cgroup_subsys_state {
-        struct cgroup *cgroup;
-        struct cgroup_subsys_state *parent;
-};
-struct cgroup {
-        struct cgroup_subsys_state self;
-        struct kernfs_node *kn;
-};
-struct css_set {
-        struct cgroup *dfl_cgrp;
-};
 struct cred {
         struct {
                 __u32 val;
@@ -47,10 +33,6 @@ struct task_struct___sleeper {
         unsigned __state, flags;
         int pid, tgid;
         const struct cred *real_cred;
-        struct css_set *cgroups;
-};
-struct bpf_iter__task {
-        struct task_struct *task;
 };
 #pragma clang attribute pop
 
@@ -100,12 +82,8 @@ SleepControl control;
 /* The kernel lends its tracing helpers only to programs under a GPL-compatible licence. */
 char program_license[] SEC("license") = "GPL";
 
-static __always_inline struct cgroup *cgroup_of(struct task_struct *task) {
-        return BPF_CORE_READ(SLEEPER(task), cgroups, dfl_cgrp);
-}
-
 static __always_inline int is_chosen(struct task_struct *task) {
-        struct cgroup *cgroup = cgroup_of(task);
+        struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
 
         if (SLEEPER(task)->flags & (PF_KTHREAD | PF_EXITING))
                 return 0;
@@ -137,12 +115,11 @@ static __always_inline SleepSample *draft_of(__u32 source) {
 /* All but the user stack. The task must not be running. */
 static __always_inline void describe(SleepSample *draft, struct task_struct *task, __u64 weight) {
         struct task_struct *leader = BPF_CORE_READ(task, group_leader);
-        struct cgroup *cgroup = cgroup_of(task);
         long size = bpf_get_task_stack(task, draft->kernel_frames, sizeof(draft->kernel_frames), 0);
 
         draft->n_kernel_frames = size > 0 ? (__u64) size / sizeof(__u64) : 0;
         draft->weight = weight;
-        draft->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
+        draft->cgroup_id = cgroup_id_of(task);
         draft->started = BPF_CORE_READ(leader, start_boottime);
         draft->pid = SLEEPER(task)->tgid;
         draft->tid = SLEEPER(task)->pid;

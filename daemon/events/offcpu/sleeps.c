@@ -1,6 +1,5 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <malloc.h>
 #include <sys/mman.h>
 
 #include "daemon/events/offcpu/sleeps.h"
@@ -30,11 +29,6 @@ static int map_fd(const Sleeps *sleeps, const char *name) {
         return bpf_map__fd(map_named(sleeps, name));
 }
 
-static int attach(const Sleeps *sleeps, const char *name, struct bpf_link **ret) {
-        *ret = bpf_program__attach(bpf_object__find_program_by_name(sleeps->object, name));
-        return *ret ? 0 : -errno;
-}
-
 static int on_sample(void *userdata, void *data, size_t size) {
         const Sleeps *sleeps = userdata;
         const SleepSample *sample = data;
@@ -44,14 +38,12 @@ static int on_sample(void *userdata, void *data, size_t size) {
 }
 
 static int sleeps_load(Sleeps *sleeps) {
-        sleeps->object =
-                bpf_object__open_mem(sleeps_object.start, sleeps_object.end - sleeps_object.start, NULL);
+        sleeps->object = object_open(&sleeps_object);
         if (!sleeps->object)
                 return -errno;
 
         int r = bpf_map__set_max_entries(map_named(sleeps, "bells"), cpu_count_possible()) ?:
-                        bpf_object__load(sleeps->object);
-        malloc_trim(0); /* libbpf has just been through megabytes of kernel types. */
+                        object_load(sleeps->object);
         if (r < 0)
                 return r;
 
@@ -68,8 +60,8 @@ static int sleeps_load(Sleeps *sleeps) {
         }
 
         for (size_t i = 0; i < G_N_ELEMENTS(hook_names); i++)
-                r = r ?: attach(sleeps, hook_names[i], &sleeps->hooks[i]);
-        return r ?: attach(sleeps, "perfd_sweep", &sleeps->sweep);
+                r = r ?: object_attach(sleeps->object, hook_names[i], &sleeps->hooks[i]);
+        return r ?: object_attach(sleeps->object, "perfd_sweep", &sleeps->sweep);
 }
 
 int sleeps_new(Sleeps **ret, Error *error) {
@@ -150,15 +142,5 @@ void sleeps_choose(const Sleeps *sleeps, const uint64_t *cgroup_ids, size_t n) {
 }
 
 int sleeps_sweep(const Sleeps *sleeps) {
-        char byte;
-
-        _cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(sleeps->sweep));
-        if (fd < 0)
-                return fd;
-
-        /* The program writes nothing, so one read runs it for every task, or for a million of them. */
-        while (read(fd, &byte, 1) < 0)
-                if (errno != EAGAIN && errno != EINTR)
-                        return -errno;
-        return 0;
+        return object_iterate(sleeps->sweep, &(char){ 0 }, 1);
 }

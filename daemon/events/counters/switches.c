@@ -1,0 +1,135 @@
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "daemon/events/counters/switches.h"
+#include "daemon/events/switches-object.h"
+#include "daemon/perf/event.h"
+#include "daemon/perf/object.h"
+
+/* Of those that switch between two walks. The others keep their counts for a later one. */
+#define CGROUPS_MAX 8192
+#define BATCH_SIZE 256
+
+/* A walk waits until it is worth its cost, and the more threads there are, the longer. */
+#define SWITCHES_PER_THREAD_MIN 4
+#define THREADS_PER_SECOND 2048
+#define WALK_INTERVAL_MAX (8 * NSEC_PER_SEC)
+
+BPF_OBJECT(switches_object);
+
+typedef struct CpuCount {
+        bool started;
+        uint32_t n;
+} CpuCount;
+
+struct Switches {
+        struct bpf_object *object;
+        struct bpf_link *gone, *walk;
+        int count_fd, cgroups_fd;
+
+        nsec_t walked;
+        uint64_t n_threads;
+        int64_t n_unshared; /* below 0 where threads were read later than their CPUs */
+        CpuCount cpus[];
+};
+
+static int walk(Switches *switches, nsec_t now) {
+        switches->walked = now;
+        return object_iterate(switches->walk, &switches->n_threads, sizeof(switches->n_threads));
+}
+
+static int switches_load(Switches *switches) {
+        struct bpf_object *object = switches->object = object_open(&switches_object);
+        if (!object)
+                return -errno;
+
+        struct bpf_map *cgroups = bpf_object__find_map_by_name(object, "by_cgroup");
+        int r = bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "queue_of_cpu"), cpu_count_possible()) ?:
+                        bpf_map__set_max_entries(cgroups, CGROUPS_MAX) ?:
+                                                                         object_load(object);
+        if (r < 0)
+                return r;
+
+        switches->cgroups_fd = bpf_map__fd(cgroups);
+        switches->count_fd = bpf_program__fd(bpf_object__find_program_by_name(object, "perfd_switches"));
+        return object_attach(object, "perfd_gone", &switches->gone)         ?:
+                       object_attach(object, "perfd_walk", &switches->walk) ?:
+                       walk(switches, clock_now(CLOCK_MONOTONIC));
+}
+
+int switches_new(const EventsHost *host, Switches **ret, Error *error) {
+        g_autoptr(Switches) switches = g_malloc0(sizeof(Switches) + cpu_count_possible() * sizeof(CpuCount));
+
+        int r = host_check_thread_walk(host, error);
+        if (r < 0)
+                return r;
+
+        r = switches_load(switches);
+        if (r < 0)
+                return error_set(error, r, "cannot load its BPF programs: %m. They need %s.",
+                                 r == -EPERM ? "CAP_BPF and CAP_PERFMON" :
+                                               "Linux 5.15 or later, with CONFIG_DEBUG_INFO_BTF and "
+                                               "CONFIG_FAIR_GROUP_SCHED");
+
+        *ret = g_steal_pointer(&switches);
+        return 0;
+}
+
+void switches_free(Switches *switches) {
+        bpf_link__destroy(switches->gone);
+        bpf_link__destroy(switches->walk);
+        bpf_object__close(switches->object);
+        g_free(switches);
+}
+
+uint64_t switches_take_cpu(Switches *switches, unsigned cpu) {
+        CpuCount *count = &switches->cpus[cpu];
+        uint64_t argument = cpu;
+        struct bpf_test_run_opts run = { .sz = sizeof(run),
+                                         .ctx_in = &argument,
+                                         .ctx_size_in = sizeof(argument),
+                                         .flags = count->started ? 0 : BPF_F_TEST_RUN_ON_CPU,
+                                         .cpu = count->started ? 0 : cpu };
+
+        if (bpf_prog_test_run_opts(switches->count_fd, &run) < 0)
+                return 0;
+
+        uint32_t n = count->started ? run.retval - count->n : 0;
+        *count = (CpuCount){ true, run.retval };
+        switches->n_unshared += n;
+        return n;
+}
+
+static bool walk_is_due(const Switches *switches, nsec_t now) {
+        nsec_t waited = now - switches->walked;
+
+        return waited > WALK_INTERVAL_MAX ||
+               (switches->n_unshared >= (int64_t) switches->n_threads * SWITCHES_PER_THREAD_MIN &&
+                waited >= (nsec_t) (switches->n_threads / THREADS_PER_SECOND) * NSEC_PER_SEC);
+}
+
+void switches_take_cgroups(
+        Switches *switches, nsec_t now, bool is_last, SwitchesVisit visit, void *userdata) {
+        uint64_t ids[BATCH_SIZE], sums[BATCH_SIZE];
+        uint32_t bucket = 0;
+
+        if (!(is_last || walk_is_due(switches, now)) || walk(switches, now) < 0)
+                return;
+
+        for (int r = 0; r == 0;) {
+                uint32_t n = BATCH_SIZE;
+
+                r = bpf_map_lookup_and_delete_batch(switches->cgroups_fd, &bucket, &bucket, ids, sums, &n,
+                                                    NULL);
+                for (uint32_t i = 0; i < n && (r == 0 || r == -ENOENT); i++) {
+                        visit(userdata, ids[i], sums[i]);
+                        switches->n_unshared -= (int64_t) sums[i];
+                }
+        }
+
+        /* The walk leaves out the idle tasks. */
+        if (switches->n_unshared > 0) {
+                visit(userdata, ROOT_CGROUP_ID, switches->n_unshared);
+                switches->n_unshared = 0;
+        }
+}
