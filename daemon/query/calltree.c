@@ -113,7 +113,7 @@ void call_tree_regroup(CallTree *tree, const uint32_t *numbers) {
         Weight *self = vector_extend(&tree->self[0], n);
         bool merges = false;
 
-        vector_zero(&moved, n);
+        vector_zero(&moved, tree->scan->grouping.groups.n);
         FOREACH_ARRAY (node, nodes, n)
                 if (node->parent == 0) {
                         node->location = numbers[node->location];
@@ -123,7 +123,7 @@ void call_tree_regroup(CallTree *tree, const uint32_t *numbers) {
                 return;
 
         /* In place: a node never moves to a higher index. */
-        moved.items[0] = 0;
+        vector_zero(&moved, n);
         trie_reset(&tree->trie);
         for (size_t i = 1; i < n; i++) {
                 Weight weight = self[i];
@@ -134,10 +134,11 @@ void call_tree_regroup(CallTree *tree, const uint32_t *numbers) {
         }
 }
 
-/* Moves the weight of the nodes that are not kept to those that are. */
-static void prune(CallTree *tree, size_t max_nodes, unsigned n_sides, Numbers *ret_kept) {
+/* Drops the lightest nodes, and gives their weight to their callers. */
+static void prune(CallTree *tree, size_t max_nodes, unsigned n_sides) {
         g_auto(Weights) weights = {};
-        const Node *nodes = tree->trie.items;
+        g_auto(Numbers) kept = {};
+        Node *nodes = tree->trie.items;
         size_t n = tree->trie.n, n_groups = 0;
 
         vector_zero(&weights, n);
@@ -154,13 +155,24 @@ static void prune(CallTree *tree, size_t max_nodes, unsigned n_sides, Numbers *r
                         weights.items[i] = weights.items[0] + 1;
                         n_groups++;
                 }
-        tree_prune(nodes, n, weights.items, MAX(max_nodes ?: ROOM_MAX, n_groups), ret_kept);
+        tree_prune(nodes, n, weights.items, MAX(max_nodes ?: ROOM_MAX, n_groups), &kept);
 
-        for (size_t i = 1; i < n; i++)
-                for (unsigned side = 0; side < n_sides && ret_kept->items[i] != i; side++) {
-                        weight_add(&tree->self[side].items[ret_kept->items[i]], tree->self[side].items[i]);
-                        tree->scan->folded |= max_nodes == 0;
+        /* In place, since a node never moves to a higher index. kept becomes where each has gone. */
+        tree->trie.n = 1;
+        for (size_t i = 1; i < n; i++) {
+                bool stays = kept.items[i] == i;
+                uint32_t place = kept.items[i] = stays ? tree->trie.n++ : kept.items[kept.items[i]];
+
+                if (stays)
+                        nodes[place] = (Node){ kept.items[nodes[i].parent], nodes[i].location };
+                for (unsigned side = 0; side < n_sides; side++) {
+                        Weight *self = tree->self[side].items, weight = self[i];
+
+                        self[i] = (Weight){};
+                        weight_add(&self[place], weight);
                 }
+        }
+        tree->scan->folded |= max_nodes == 0 && tree->trie.n < n;
 }
 
 static int frame_compare(const void *a, const void *b, void *userdata) {
@@ -175,7 +187,7 @@ static int frame_compare(const void *a, const void *b, void *userdata) {
 }
 
 /* Copies the frames that are in use, by name, and gives each one's new index. */
-static void list_frames(const CallTree *tree, const Numbers *kept, FlatTree *flat, Numbers *ret_indexes) {
+static void list_frames(const CallTree *tree, FlatTree *flat, Numbers *ret_indexes) {
         Query *query = tree->query;
         g_auto(Numbers) used = {};
         uint32_t *indexes = vector_zero(ret_indexes, query->frames.n);
@@ -183,7 +195,7 @@ static void list_frames(const CallTree *tree, const Numbers *kept, FlatTree *fla
         for (size_t i = 1; i < tree->trie.n; i++) {
                 const Node *node = &tree->trie.items[i];
 
-                if (kept->items[i] == i && node->parent != 0 && indexes[node->location]++ == 0)
+                if (node->parent != 0 && indexes[node->location]++ == 0)
                         vector_push(&used, node->location);
         }
         if (used.n > 0)
@@ -196,9 +208,8 @@ static void list_frames(const CallTree *tree, const Numbers *kept, FlatTree *fla
         }
 }
 
-/* Gives each kept node its place depth first, with siblings in the order of their frames or groups. */
-static size_t
-place_nodes(const CallTree *tree, const Numbers *kept, const uint32_t *frames, Numbers *ret_places) {
+/* Gives each node its place depth first, with siblings in the order of their frames or groups. */
+static size_t place_nodes(const CallTree *tree, const uint32_t *frames, Numbers *ret_places) {
         const Node *nodes = tree->trie.items;
         g_auto(Ranking) order = {};
         g_auto(Numbers) sizes = {}, taken = {};
@@ -206,13 +217,11 @@ place_nodes(const CallTree *tree, const Numbers *kept, const uint32_t *frames, N
         uint32_t *places = vector_zero(ret_places, n);
 
         vector_zero(&sizes, n);
-        for (uint32_t i = n - 1; i > 0; i--)
-                if (kept->items[i] == i) {
-                        sizes.items[nodes[i].parent] += ++sizes.items[i];
-                        vector_push(&order, (Ranked){ nodes[i].parent ? frames[nodes[i].location] :
-                                                                        nodes[i].location,
-                                                      i });
-                }
+        for (uint32_t i = n - 1; i > 0; i--) {
+                sizes.items[nodes[i].parent] += ++sizes.items[i];
+                vector_push(&order,
+                            (Ranked){ nodes[i].parent ? frames[nodes[i].location] : nodes[i].location, i });
+        }
         ranking_sort(&order);
 
         vector_zero(&taken, n);
@@ -240,13 +249,13 @@ static void sum_totals(ProfileNode *nodes, size_t n) {
 }
 
 bool call_tree_flatten(CallTree *tree, size_t max_nodes, unsigned n_sides, FlatTree *ret) {
-        g_auto(Numbers) kept = {}, frames = {}, places = {};
+        g_auto(Numbers) frames = {}, places = {};
         FlatTree flat = {};
 
         vector_clear(&tree->trie.slots);
-        prune(tree, max_nodes, n_sides, &kept);
-        list_frames(tree, &kept, &flat, &frames);
-        flat.n_nodes = place_nodes(tree, &kept, frames.items, &places);
+        prune(tree, max_nodes, n_sides);
+        list_frames(tree, &flat, &frames);
+        flat.n_nodes = place_nodes(tree, frames.items, &places);
         if (!query_may_take(tree->query, n_sides * flat.n_nodes * sizeof(ProfileNode)))
                 return false;
 
@@ -259,8 +268,6 @@ bool call_tree_flatten(CallTree *tree, size_t max_nodes, unsigned n_sides, FlatT
                         Weight self = tree->self[side].items[i];
                         uint32_t parent = places.items[node.parent];
 
-                        if (kept.items[i] != i)
-                                continue;
                         if (node.parent == 0)
                                 out[places.items[i]] =
                                         (ProfileNode){ NODE_NONE,     NODE_NONE,    0,

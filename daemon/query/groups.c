@@ -7,9 +7,13 @@
 /* Going through a head's nodes in order is this much faster than following a stack here and there. */
 #define NODES_WORTH_A_ROW 32
 
-typedef struct FunctionSum {
+typedef struct FunctionKey {
         uint32_t group, unused;
         uint64_t function;
+} FunctionKey;
+
+typedef struct FunctionSum {
+        FunctionKey key;
         Amount self;
 } FunctionSum;
 
@@ -103,7 +107,7 @@ static uint64_t innermost_function(Scan *scan, uint32_t node) {
 
 static void take_first(void *userdata, const Batch *batch) {
         Summary *summary = userdata;
-        uint64_t functions[BATCH_ROWS];
+        FunctionKey keys[BATCH_ROWS];
 
         for (size_t i = 0; batch->counts && i < batch->n; i++)
                 count_process(summary, batch->groups[i], &batch->tasks[batch->rows[i].task],
@@ -111,14 +115,18 @@ static void take_first(void *userdata, const Batch *batch) {
         if (!batch->stacks)
                 return;
 
-        /* In a loop of their own, these misses of the cache overlap. */
+        /* In loops of their own, these misses of the cache overlap. */
         for (size_t i = 0; i < batch->n; i++)
-                functions[i] = innermost_function(&summary->scan, batch->rows[i].stack);
+                __builtin_prefetch(&summary->scan.tree.nodes[batch->rows[i].stack]);
+        for (size_t i = 0; i < batch->n; i++) {
+                keys[i] = (FunctionKey){ batch->groups[i], .function = innermost_function(
+                                                                   &summary->scan, batch->rows[i].stack) };
+                table_prefetch(&summary->functions, &keys[i], sizeof(FunctionKey));
+        }
         for (size_t i = 0; i < batch->n; i++)
-                if (functions[i] != 0)
-                        amount_add(&table_get(&summary->functions,
-                                              (&(FunctionSum){ batch->groups[i], .function = functions[i] }),
-                                              offsetof(FunctionSum, self))
+                if (keys[i].function != 0)
+                        amount_add(&table_get(&summary->functions, &(FunctionSum){ keys[i] },
+                                              sizeof(FunctionKey))
                                             ->self,
                                    row_amount(&batch->rows[i]));
         summary->n_rows += batch->n;
@@ -256,8 +264,8 @@ static void list_functions(Summary *summary, const Numbers *places, Group *group
         vector_zero(&summary->group_bits, places->n);
         VECTOR_FOREACH (ranked, &order) {
                 const FunctionSum *sum = &summary->functions.items[ranked->index];
-                Winner winner = { sum->group,
-                                  table_intern(&summary->chosen, &sum->function, sizeof(uint64_t)),
+                Winner winner = { sum->key.group,
+                                  table_intern(&summary->chosen, &sum->key.function, sizeof(uint64_t)),
                                   sum->self };
 
                 table_intern(&summary->winners, &winner, offsetof(Winner, self));

@@ -228,13 +228,16 @@ static void scan_head(const Pass *pass, const HeadView *view) {
         if (!plan_overlaps(&scan->plan, view->size.since, view->size.until))
                 return;
 
+        size_t n_ticks;
+        const Tick *ticks = head_view_ticks(view, scan->plan.since, scan->plan.until, &n_ticks);
+
         scan->batch.counts = true;
         scan->batch.stacks = scan->needs.stacks;
         if (scan->needs.stacks)
                 begin_tree(pass, head_view_tree(view));
 
         begin_rows(scan, view->head->tasks, view->size.tasks);
-        FOREACH_ARRAY (tick, view->head->ticks, view->size.ticks) {
+        FOREACH_ARRAY (tick, ticks, n_ticks) {
                 Row row = tick_to_row(tick);
 
                 offer(pass, &row);

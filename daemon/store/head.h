@@ -21,6 +21,7 @@ typedef struct Tick {
 typedef struct HeadSize {
         uint32_t names, locations, nodes, tasks, ticks, cells;
         Second since, until; /* of its ticks and cells; both 0 while there are none */
+        Second lateness;     /* the most that a tick was behind `until` when it was added */
 } HeadSize;
 
 /* What an empty head has: no name, and the empty stack. */
@@ -80,4 +81,19 @@ static inline Row tick_to_row(const Tick *tick) {
 static inline void head_size_cover(HeadSize *size, Second time) {
         size->since = size->until == 0 ? time : MIN(size->since, time);
         size->until = MAX(size->until, time + 1);
+}
+
+static inline void head_size_cover_tick(HeadSize *size, Second time) {
+        head_size_cover(size, time);
+        size->lateness = MAX(size->lateness, size->until - time);
+}
+
+/* A run of ticks that has all those in [since, until). They are in order but for their lateness. */
+static inline const Tick *head_view_ticks(const HeadView *view, Second since, Second until, size_t *ret_n) {
+        const Tick *ticks = view->head->ticks;
+        uint64_t lateness = view->size.lateness;
+        size_t first = PARTITION_POINT(i, view->size.ticks, ticks[i].time + lateness <= since);
+
+        *ret_n = PARTITION_POINT(i, view->size.ticks - first, ticks[first + i].time < until + lateness);
+        return ticks + first;
 }

@@ -197,7 +197,7 @@ void intake_add_sample(Intake *intake, const Sample *sample, const Event *event)
         tick.stack = sample->stored.head != 0 ? sample->stored.node : intake_stack(intake, sample);
 
         intake->view.head->ticks[intake->view.size.ticks++] = tick;
-        head_size_cover(&intake->view.size, tick.time);
+        head_size_cover_tick(&intake->view.size, tick.time);
 }
 
 void intake_add_cell(Intake *intake, const Cell *cell) {

@@ -98,7 +98,7 @@ static bool check_references(const Head *head, const HeadSize *from, HeadSize *t
                          is_name(to, task->namespaces);
         FOREACH_ARRAY (tick, head->ticks + from->ticks, to->ticks - from->ticks) {
                 valid &= tick->task < to->tasks && tick->stack < to->nodes && tick->time <= SECOND_MAX;
-                head_size_cover(to, tick->time);
+                head_size_cover_tick(to, tick->time);
         }
         FOREACH_ARRAY (cell, head->cells + from->cells, to->cells - from->cells) {
                 valid &= cell->kind < CELL_KIND_COUNT && cell->event < to->names &&
