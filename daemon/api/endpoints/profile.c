@@ -155,18 +155,19 @@ int serve_profile(Request *request, void *userdata, Error *error) {
         return r < 0 ? r : job_run(request, job, error);
 }
 
-/* Whether the store has the whole of the second before the selection's end. Also checks its labels and
- * event. */
+/* Whether the store has anything from after the selection's end. That is surer than adding up the second
+ * before, whose pieces are each off by nanoseconds. Also checks its labels and event. */
 static int job_is_due(const Job *job, Error *error) {
-        Selection last_second = *job->selection;
+        Selection after = *job->selection;
         g_autoptr(Groups) groups = NULL;
 
-        last_second.from = last_second.until - NSEC_PER_SEC;
-        last_second.top = 0;
-        last_second.limit = 1;
+        after.from = after.until;
+        after.until += NSEC_PER_SEC;
+        after.top = 0;
+        after.limit = 1;
 
-        int r = query_groups(job->store, &last_second, &groups, error);
-        return r < 0 ? r : groups->extent.covered >= NSEC_PER_SEC;
+        int r = query_groups(job->store, &after, &groups, error);
+        return r < 0 ? r : groups->extent.covered > 0;
 }
 
 static int serve_when_due(Request *request, void *userdata, Error *error) {
