@@ -41,9 +41,7 @@ static void prepare_process(void) {
         raise_limit(RLIMIT_NOFILE);
         raise_limit(RLIMIT_MEMLOCK);
 
-        /* Fixed, so that large blocks always go back to the kernel; and few arenas, since threads are mostly
-         * idle. */
-        mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+        /* Threads are mostly idle. */
         mallopt(M_ARENA_MAX, 2);
         /* Each batch parks samples, and would otherwise fault the same pages in again. */
         mallopt(M_TRIM_THRESHOLD, 2 * MIB);

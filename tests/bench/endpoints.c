@@ -3,7 +3,8 @@
  * Usage: bench-endpoints [MINUTES]    how much history the large store has (10)
  *
  * The query is called directly. The endpoint is asked over the Unix socket, by a client that reads the whole
- * reply. The ratio is of median CPU times, the client's included, so that a busy machine disturbs it little.
+ * reply. The ratio is of median CPU times, so that a busy machine disturbs it little. The reply's is that of
+ * all the server's threads.
  */
 #include <ftw.h>
 #include <malloc.h>
@@ -40,16 +41,19 @@ typedef struct Case {
         const char *selection; /* of the query, as the endpoint makes it */
         size_t max_nodes;
         const char *coding;
-        const char *fields; /* of a Connect call: protobuf's bytes, without the times */
+        const char *fields; /* of a Connect call: JSON, or protobuf's bytes without the times */
         bool json;
 } Case;
 
 #define ALL "limit=1000000"
 #define TYPE_FIELD "\x0a\x2b" PROFILE_TYPE
+#define TYPE_AND_TIMES "\"profileTypeID\":\"" PROFILE_TYPE "\",TIMES"
 
 static const Case cases[] = {
         { "/healthz" },
+        { "/" },
         { "/status" },
+        { "/labels" },
         { "/metrics" },
         { "/samples?", QUERY_GROUPS, "" },
         { "/samples?", QUERY_GROUPS, "", .coding = "gzip" },
@@ -72,11 +76,16 @@ static const Case cases[] = {
         { "/profile?format=pprof", QUERY_PPROF, "by=cgroup,comm,service_name&lines=true&" ALL },
         { "SelectMergeStacktraces", QUERY_PROFILE, "", 16384, .fields = TYPE_FIELD },
         { "SelectMergeStacktraces", QUERY_PROFILE, "", 16384, "gzip", .fields = TYPE_FIELD },
-        { "SelectMergeStacktraces", QUERY_PROFILE, "", 16384, .json = true,
-          .fields = "\"profileTypeID\":\"" PROFILE_TYPE "\"" },
+        { "SelectMergeStacktraces", QUERY_PROFILE, "", 16384, .json = true, .fields = TYPE_AND_TIMES },
+        { "Diff", QUERY_DIFF, "base_match={container!=\"web-1\"}", 16384, .json = true,
+          .fields = "\"left\":{" TYPE_AND_TIMES
+                    ",\"labelSelector\":\"{container!='web-1'}\"},\"right\":{" TYPE_AND_TIMES "}" },
         { "SelectMergeProfile", QUERY_PPROF, "lines=true", .fields = TYPE_FIELD },
         { "SelectSeries", QUERY_SERIES, "by=container", .json = true,
-          .fields = "\"profileTypeID\":\"" PROFILE_TYPE "\",\"step\":10,\"groupBy\":[\"container\"]" },
+          .fields = TYPE_AND_TIMES ",\"step\":10,\"groupBy\":[\"container\"]" },
+        { "ProfileTypes", .fields = "" },
+        { "GetProfileStats", .fields = "" },
+        { "LabelNames", .fields = "" },
         { "LabelValues", QUERY_VALUES, "",
           .fields = "\x0a\x09"
                     "container" },
@@ -160,10 +169,13 @@ static GString *request_text(const Bench *bench, const Case *one) {
         GString *text = g_string_new(NULL);
         g_autoptr(GString) body = g_string_new(NULL);
 
-        if (one->json)
-                g_string_printf(body, "{%s,\"start\":%jd000,\"end\":%jd000}", one->fields, bench->from,
-                                bench->until);
-        else if (one->fields) {
+        if (one->json) {
+                g_autofree char *times =
+                        g_strdup_printf("\"start\":%jd000,\"end\":%jd000", bench->from, bench->until);
+
+                g_string_printf(body, "{%s}", one->fields);
+                g_string_replace(body, "TIMES", times, 0);
+        } else if (one->fields && *one->fields) {
                 /* start and end are fields 3 and 4 of every call here. */
                 body_append_varint(g_string_append(body, one->fields), 3 << 3, bench->from * 1000);
                 body_append_varint(body, 4 << 3, bench->until * 1000);
@@ -224,13 +236,19 @@ static double median_ms(nsec_t *times, size_t n) {
         return (double) median / NSEC_PER_MSEC;
 }
 
+static nsec_t server_cpu(void) {
+        nsec_t own = clock_now(CLOCK_THREAD_CPUTIME_ID);
+
+        return clock_now(CLOCK_PROCESS_CPUTIME_ID) - own;
+}
+
 static void bench_case(const Bench *bench, FILE *stream, const Case *one) {
         g_autoptr(GString) request = request_text(bench, one);
         g_autofree char *name = g_strdup_printf(
                 "%.*s%s%s%s", (int) strlen(one->target) - g_str_has_suffix(one->target, "?"), one->target,
                 one->json ? ", JSON" : "", one->coding ? ", " : "", one->coding ?: "");
         nsec_t deadline = clock_now(CLOCK_MONOTONIC) + TIME_A_CASE, fastest = INT64_MAX;
-        nsec_t queries[RUNS_MAX], replies[RUNS_MAX], cpu = clock_now(CLOCK_PROCESS_CPUTIME_ID);
+        nsec_t queries[RUNS_MAX], replies[RUNS_MAX], cpu = server_cpu();
         size_t n = 0, size = 0;
 
         for (; n < RUNS_MIN || (n < RUNS_MAX && clock_now(CLOCK_MONOTONIC) < deadline); n++) {
@@ -249,8 +267,8 @@ static void bench_case(const Bench *bench, FILE *stream, const Case *one) {
                 /* The server's threads end their work meanwhile, and their time is brought up to date. */
                 g_usleep(PAUSE_USEC);
                 nsec_t cpu_before = cpu;
-                cpu = clock_now(CLOCK_PROCESS_CPUTIME_ID);
-                replies[n] = cpu - cpu_before - queries[n];
+                cpu = server_cpu();
+                replies[n] = cpu - cpu_before;
         }
 
         double reply = median_ms(replies, n), query = median_ms(queries, n);
@@ -268,7 +286,8 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 /* Where it ends. A range within the open head is the quickest to query, and so the hardest to keep up with.
  */
 static int64_t first_minute_of_head(void) {
-        while (second_of(clock_now(CLOCK_REALTIME)) % HEAD_PERIOD < 60)
+        /* The head must also stay open for the half minute that the small store takes. */
+        while ((second_of(clock_now(CLOCK_REALTIME)) + 30) % HEAD_PERIOD < 90)
                 sleep(1);
         return second_floor(second_of(clock_now(CLOCK_REALTIME)), HEAD_PERIOD) + 60;
 }
@@ -321,8 +340,8 @@ int main(int argc, char **argv) {
         check(directory && chdir(directory) == 0, "cannot make a directory");
 
         /* As in perfd. */
-        mallopt(M_MMAP_THRESHOLD, 256 * KIB);
         mallopt(M_ARENA_MAX, 2);
+        mallopt(M_TRIM_THRESHOLD, 2 * MIB);
 
         bench_store("small", HOST_MODEL_SMALL, 1);
         bench_store("large",
