@@ -34,11 +34,18 @@ Probes *events_probes(const Events *events) {
         return events->probes;
 }
 
-static void store_counters(Events *events, nsec_t now, bool is_last) {
+static void store_counters(Events *events, nsec_t now, bool in_full) {
         if (events->meter)
-                meter_store(events->meter, events->exact, now, is_last);
+                meter_store(events->meter, events->exact, now, in_full);
         if (events->exact)
                 exact_counters_store(events->exact, now);
+}
+
+static void on_handover(void *userdata) {
+        Events *events = userdata;
+
+        if (events->meter)
+                meter_store(events->meter, events->exact, clock_now(CLOCK_MONOTONIC), true);
 }
 
 static void close_counters(Events *events) {
@@ -64,7 +71,8 @@ static void configure_counters(Events *events, const Config *config) {
         counters_forget();
         events->counter_settings = g_steal_pointer(&settings);
         events->plan = counter_plan_new(config);
-        events->exact = exact_counters_new(&events->host, events->plan, config->counter_cgroups);
+        events->exact = exact_counters_new(&events->host, events->plan, config->counter_cgroups,
+                                           (ExactHandover){ on_handover, events });
         if (meter_new(&events->host, events->plan, config->counter_estimates, &events->meter, &error) < 0)
                 status_feature_off("counters", "%s", error.message);
         else

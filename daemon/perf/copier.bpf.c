@@ -99,7 +99,7 @@ int perfd_copy(const struct bpf_raw_tracepoint_args *context) {
                 header.sp = ARCH_STACK_POINTER(regs);
                 capture_keys(task, header.started, &header.keys);
                 top = stack_top(task, regs, header.sp, IN_TASK);
-                n_blocks = stack_blocks(header.sp, top);
+                n_blocks = stack_blocks(task, header.sp, top, IN_TASK);
         }
 
         /* The kernel writes the sample itself, so a full ring here costs only the stack. */

@@ -99,7 +99,7 @@ StackView stack_view_of_copy(uint64_t sp, const uint8_t *blocks, size_t size) {
         uint64_t lowest = sp - COPY_RED_ZONE;
         size_t below = lowest % COPY_BLOCK_SIZE;
 
-        return (StackView){ lowest, blocks + below, size - below };
+        return (StackView){ lowest, blocks + below, size - MIN(below, size) };
 }
 
 void copier_complete(Copier *copier, Record *record) {

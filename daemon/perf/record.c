@@ -113,6 +113,8 @@ static void take_sample(Cursor *cursor, uint64_t type, uint16_t misc, Record *re
         take_task(cursor, record);
         take(cursor, 1, sizeof(record->time));
 
+        if (type & PERF_SAMPLE_PERIOD)
+                take(cursor, 1, sizeof(uint64_t));
         if (type & PERF_SAMPLE_READ) {
                 sample->count = TAKE(cursor, uint64_t);
                 take(cursor, 1, sizeof(uint64_t)); /* the time enabled */

@@ -41,8 +41,9 @@ struct StreamSet {
         int epoll_fd;
         unsigned n_cpus;
         GPtrArray *streams;
-        GPtrArray *heap; /* of Channel, the earliest next record first */
-        bool *heard;     /* by CPU: it has given a record since the last look */
+        GPtrArray *heap;     /* of Channel, the earliest next record first */
+        bool *heard;         /* by CPU: it has given a record since the last look */
+        bool has_new_stream; /* Its records say nothing of whether the older ones are alive. */
         unsigned cpu_generation;
         void (*observer)(void *userdata, const Record *record);
         void *observer_userdata;
@@ -126,6 +127,7 @@ int stream_open(StreamSet *set, const StreamSpec *spec, Stream **ret, Error *err
                 return error_set(error, ENODEV, "Cannot open %s on any CPU.", spec->name);
 
         g_ptr_array_add(set->streams, stream);
+        set->has_new_stream = true;
         *ret = g_steal_pointer(&stream);
         return 0;
 }
@@ -319,10 +321,12 @@ void stream_set_follow_cpus(StreamSet *set) {
                 bool running = true;
 
                 FOREACH_POINTER (Stream, stream, set->streams)
-                        running &= channel_revive(&stream->channels[cpu], set->heard[cpu]);
+                        running &= channel_revive(&stream->channels[cpu],
+                                                  set->heard[cpu] && !set->has_new_stream);
                 n_running += running;
                 set->heard[cpu] = false;
         }
+        set->has_new_stream = false;
         status_set(&rings_cpus, n_running);
 }
 

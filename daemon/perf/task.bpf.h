@@ -26,6 +26,10 @@ struct mm_struct {
         unsigned long saved_auxv[1];
         struct file *exe_file;
 };
+struct vm_area_struct {
+        unsigned long vm_end;
+        const void *vm_ops;
+};
 struct upid {
         int nr;
 };
@@ -78,6 +82,22 @@ read_user(void *to, __u32 size, __u64 address, struct task_struct *task, const R
                                   bpf_copy_from_user_task(to, size, (void *) address, task, 0);
 }
 
+static inline long note_anonymous_end(struct task_struct *task, struct vm_area_struct *area, __u64 *end) {
+        *end = BPF_CORE_READ(area, vm_ops) ? 0 : BPF_CORE_READ(area, vm_end);
+        return 0;
+}
+
+/* How many bytes may be read there. A read from outside takes real faults, which must reach neither a file
+ * nor a device. */
+static __always_inline __u64 readable_size(struct task_struct *task, __u64 address, const Reach reach) {
+        __u64 end = 0;
+
+        if (reach == IN_TASK)
+                return ~0ULL;
+        bpf_find_vma(task, address, note_anonymous_end, &end, 0);
+        return end > address ? end - address : 0;
+}
+
 static __always_inline int is_near_above(__u64 top, __u64 sp) {
         return top >= sp && top - sp <= COPY_SIZE_MAX;
 }
@@ -94,7 +114,9 @@ static __always_inline __u64 stack_top(struct task_struct *task,
                 return top;
 
         /* A goroutine's descriptor opens with the bounds of its stack. */
-        if (read_user(goroutine_stack, sizeof(goroutine_stack), ARCH_GOROUTINE(regs), task, reach) == 0 &&
+        __u64 goroutine = ARCH_GOROUTINE(regs);
+        if (readable_size(task, goroutine, reach) >= sizeof(goroutine_stack) &&
+            read_user(goroutine_stack, sizeof(goroutine_stack), goroutine, task, reach) == 0 &&
             goroutine_stack[0] <= sp && is_near_above(goroutine_stack[1], sp) &&
             (goroutine_stack[0] | goroutine_stack[1]) % 2048 == 0 &&
             __builtin_popcountll(goroutine_stack[1] - goroutine_stack[0]) == 1)
@@ -105,15 +127,21 @@ static __always_inline __u64 stack_top(struct task_struct *task,
         return is_near_above(top, sp) ? top : 0;
 }
 
-static __always_inline __u64 stack_blocks(__u64 sp, __u64 top) {
-        return top > 0 ? top / COPY_BLOCK_SIZE - (sp - COPY_RED_ZONE) / COPY_BLOCK_SIZE + 1 :
-                         COPY_BLOCKS_BLIND;
+static __always_inline __u64 stack_start(__u64 sp) {
+        return (sp - COPY_RED_ZONE) & ~(COPY_BLOCK_SIZE - 1);
+}
+
+static __always_inline __u64 stack_blocks(struct task_struct *task, __u64 sp, __u64 top, const Reach reach) {
+        __u64 wanted = top > 0 ? (top - stack_start(sp)) / COPY_BLOCK_SIZE + 1 : COPY_BLOCKS_BLIND;
+        __u64 readable = readable_size(task, stack_start(sp), reach) / COPY_BLOCK_SIZE;
+
+        return wanted < readable ? wanted : readable;
 }
 
 /* Block by block, since a large local array leaves pages that were never touched. Those read as zeroes. */
 static __always_inline void stack_read(
         __u8 *to, __u64 sp, __u64 n_blocks, const __u64 room, struct task_struct *task, const Reach reach) {
-        __u64 start = (sp - COPY_RED_ZONE) & ~(COPY_BLOCK_SIZE - 1);
+        __u64 start = stack_start(sp);
 
         for (__u64 i = 0; i < room && i < n_blocks; i++)
                 read_user(to + i * COPY_BLOCK_SIZE, COPY_BLOCK_SIZE, start + i * COPY_BLOCK_SIZE, task,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import wait_for
+from harness.probing import exercise
 
 SOFTWARE = {"context-switches", "cpu-migrations", "minor-faults", "major-faults"}
 HARDWARE = {"cycles", "instructions", "cache-misses", "branch-misses"}
@@ -70,6 +71,13 @@ def test_counts_land_on_their_cpu(shared_daemon, workload):
     wait_for(lambda: faults() - before >= 100_000)
 
 
+def sleep_often(box, workload, n):
+    """Returns the switches of the process, which stays."""
+    process = exercise(box.spawn, workload("events/exercise"), "sleeps", n, 20)
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", status)))
+
+
 def host_switches():
     return int(re.search(r"^ctxt (\d+)", Path("/proc/stat").read_text(), re.MULTILINE)[1])
 
@@ -77,21 +85,17 @@ def host_switches():
 def test_switches_are_those_that_the_scheduler_counts(start_daemon, container, workload):
     """Of a process that stays, of processes that have gone, and of one that is older than perfd."""
     old, staying, gone = (container(namespaces=()) for _ in range(3))
-    sleeps = [workload("events/exercise"), "sleeps"]
-    old.spawn(*sleeps, 500, 20, stdin=subprocess.PIPE, stdout=subprocess.PIPE).stdout.readline()
+    sleep_often(old, workload, 500)
     before = host_switches()
     daemon = start_daemon()
     started = host_switches()
     assert daemon.status()["features"]["scheduler_counts"]["enabled"]
 
-    process = staying.spawn(*sleeps, 2000, 20, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    process.stdout.readline()
-    script = f"for i in $(seq 20); do {sleeps[0]} sleeps 100 20; done"
+    own = sleep_often(staying, workload, 2000)
+    script = f"for i in $(seq 20); do {workload('events/exercise')} sleeps 100 20; done"
     counts = perf_stat([gone.cgroup], gone.command("sh", "-c", script))
     ended = host_switches()
 
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    own = sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", status)))
     wait_for_total(daemon, "context-switches", staying.cgroup, own, abs=20)
     wait_for_total(daemon, "context-switches", gone.cgroup, counts[gone.cgroup, "context-switches"], abs=20)
     assert total(daemon, "context-switches", old.cgroup) < 5
@@ -115,10 +119,10 @@ def test_switches_are_those_that_the_scheduler_counts(start_daemon, container, w
 def test_estimates_agree_with_perf_stat(start_daemon, container, workload, config):
     daemon = start_daemon(config)
     faulty, sleepy = container("faulty.service", namespaces=()), container("sleepy.service", namespaces=())
-    exercise = workload("events/exercise")
+    program = workload("events/exercise")
     commands = [
-        faulty.command(exercise, "faults", "100000"),
-        sleepy.command(exercise, "sleeps", "10000", "20"),
+        faulty.command(program, "faults", "100000"),
+        sleepy.command(program, "sleeps", "10000", "20"),
     ]
     counts = perf_stat([faulty.cgroup, sleepy.cgroup], together(commands))
 
@@ -142,6 +146,14 @@ def test_named_cgroups_are_exact_as_they_come_and_go(start_daemon, container, wo
         (row,) = rows(daemon, event, by="cgroup", cgroup=box.cgroup)
         assert not row["estimated"]
     wait_for_exact(daemon, 0)
+
+
+def test_a_new_named_cgroup_is_estimated_until_it_is_exact(start_daemon, container, workload):
+    top = container(namespaces=())
+    daemon = start_daemon(f"[counters]\ncgroups = {top.cgroup}/db-*\n")
+    for name in ("db-1", "db-2", "db-3"):
+        box = container(cgroup=f"{top.cgroup}/{name}", namespaces=())
+        wait_for_total(daemon, "context-switches", box.cgroup, sleep_often(box, workload, 150), abs=20)
 
 
 def test_nested_cgroups_are_counted_once(start_daemon, container, workload):

@@ -85,6 +85,13 @@ def test_deep_stacks_and_threads_are_complete(chosen):
     assert not any(stack.truncated for stack in stacks if stack.has("clock_nanosleep"))
 
 
+def test_a_sweep_brings_no_file_into_memory(chosen, workload, tmp_path):
+    daemon, box = chosen
+    process = box.spawn(workload("events/pointing"), tmp_path / "file", **PIPES)
+    daemon.wait_for_stacks(1.5 * SECOND, "point", event="off-cpu", cgroup=box.cgroup)
+    assert process.communicate()[0] == b"0\n"
+
+
 def test_a_wait_for_the_cpu_is_not_blocked_time(chosen, workload):
     daemon, box = chosen
     pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]

@@ -85,6 +85,24 @@ def test_mixed_kinds_have_exact_counts_and_stacks(perfd, program, container):
     wait_for(lambda: 'perfd_probe_hits_total{probe="calls"} 48\n' in perfd.get("/metrics").text)
 
 
+def test_a_tracepoint_that_counts_nanoseconds_floods_nothing(perfd, container):
+    box = container(namespaces=[])
+    spinner = held(box.spawn, "sh", "-c", "timeout 0.5 sh -c 'while :; do :; done'; echo; read line")
+    add_probes(perfd, "ran=tracepoint:sched:sched_stat_runtime", cgroup=box.cgroup)
+    add_probes(perfd, "rang=tracepoint:sched:sched_stat_runtime", cgroup=box.cgroup, record=True)
+    before = box.cpu_seconds()
+    release(spinner)
+    nanoseconds = (box.cpu_seconds() - before) * 1e9
+
+    # A task is also charged from other CPUs, and so outside its cgroup.
+    counts = probe_counts(perfd)
+    assert counts["rang"] == pytest.approx(counts["ran"], rel=0.01)
+    assert counts["ran"] == pytest.approx(nanoseconds, rel=0.5)
+    perfd.wait_for_stacks(counts["ran"] / 2, event="ran")
+    assert perfd.samples(event="ran")["samples"] <= counts["ran"] / 1e6 + 10
+    assert perfd.json("/recorder", event="rang")["events"]
+
+
 def test_only_the_cgroups_hits_count(perfd, program, container, spawn):
     box = container(namespaces=[])
     inside = held(box.spawn, program, "calls", 10)

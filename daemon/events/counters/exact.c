@@ -32,6 +32,7 @@ struct ExactCounters {
         const EventsHost *host;
         const CounterPlan *plan;
         char **patterns;
+        ExactHandover handover;
         unsigned n_cpus, cpu_generation;
         GArray *counted; /* by path, so that a cgroup comes before those below it */
         SearchJob *search;
@@ -83,7 +84,10 @@ static void search_run(Job *job) {
 }
 
 /* Takes what it keeps out of found. */
-static int take_found(ExactCounters *exact, Counted *found, Error *error) {
+static int take_found(ExactCounters *exact, Counted *found, GArray *opened, Error *error) {
+        FOREACH_ARRAY (twin, (Counted *) opened->data, opened->len)
+                if (twin->id == found->id)
+                        return 0;
         FOREACH_ARRAY (counted, (Counted *) exact->counted->data, exact->counted->len)
                 if (counted->id == found->id) {
                         counted->found = true;
@@ -91,7 +95,7 @@ static int take_found(ExactCounters *exact, Counted *found, Error *error) {
                 }
 
         size_t limit = MIN(CGROUPS_MAX, DESCRIPTORS_MAX / (exact->n_cpus * exact->plan->n));
-        if (exact->counted->len >= limit)
+        if (exact->counted->len + opened->len >= limit)
                 return error_set(error, E2BIG, "%s is past the limit of %zu cgroups", found->path, limit);
 
         found->banks = g_new0(Bank *, exact->n_cpus);
@@ -104,15 +108,26 @@ static int take_found(ExactCounters *exact, Counted *found, Error *error) {
                                  found->path);
 
         cgroups_add(exact->host->stages->cgroups, found->id, found->path, clock_now(CLOCK_MONOTONIC));
-        g_array_append_val(exact->counted, *found);
+        g_array_append_val(opened, *found);
         *found = (Counted){ .fd = -EBADF };
         return 0;
+}
+
+/* Opening is slow, so the counts start only now, where the estimates end. */
+static void take_over(ExactCounters *exact, const GArray *opened) {
+        exact->handover.call(exact->handover.userdata);
+        FOREACH_ARRAY (counted, (Counted *) opened->data, opened->len)
+                FOREACH_ARRAY (bank, counted->banks, exact->n_cpus)
+                        bank_read(*bank, (Gain[COUNTERS_MAX]){});
+
+        g_array_append_vals(exact->counted, opened->data, opened->len);
+        g_array_sort(exact->counted, counted_compare);
 }
 
 static void search_finish(Job *job) {
         g_autofree SearchJob *search = (SearchJob *) job;
         g_auto(GStrv) patterns = search->patterns;
-        g_autoptr(GArray) found = search->found;
+        g_autoptr(GArray) found = search->found, opened = g_array_new(false, false, sizeof(Counted));
         ExactCounters *exact = search->exact;
         bool failed = false;
         Error error;
@@ -126,13 +141,14 @@ static void search_finish(Job *job) {
                 FOREACH_ARRAY (counted, (Counted *) exact->counted->data, exact->counted->len)
                         counted->found = false;
         FOREACH_ARRAY (item, (Counted *) found->data, found->len) {
-                failed |= exact && take_found(exact, item, failed ? NULL : &error) < 0;
+                failed |= exact && take_found(exact, item, opened, failed ? NULL : &error) < 0;
                 counted_clear(item, exact ? exact->n_cpus : 0);
         }
         if (!exact)
                 return;
 
-        g_array_sort(exact->counted, counted_compare);
+        if (opened->len > 0)
+                take_over(exact, opened);
         if (failed)
                 status_feature_off(FEATURE, "%s, so it gets estimates", error.message);
         else
@@ -168,8 +184,11 @@ static Counted *find_above(const ExactCounters *exact, const char *path, unsigne
         return NULL;
 }
 
-bool exact_counters_cover(const ExactCounters *exact, const char *path) {
-        return find_above(exact, path, exact->counted->len);
+bool exact_counters_cover(const ExactCounters *exact, const CgroupLabels *cgroup) {
+        const Counted *above = find_above(exact, cgroup->path, exact->counted->len);
+
+        /* A service that was restarted has a new cgroup at the old path. */
+        return above && (above->id == cgroup->id.inode || !g_str_equal(above->path, cgroup->path));
 }
 
 /* Queries add up the cgroups below one, so what a nested one counts comes off the one above it. The two are
@@ -228,12 +247,16 @@ void exact_counters_store(ExactCounters *exact, nsec_t now) {
         search_start(exact);
 }
 
-ExactCounters *exact_counters_new(const EventsHost *host, const CounterPlan *plan, char **patterns) {
+ExactCounters *exact_counters_new(const EventsHost *host,
+                                  const CounterPlan *plan,
+                                  char **patterns,
+                                  ExactHandover handover) {
         ExactCounters *exact = g_new(ExactCounters, 1);
 
         *exact = (ExactCounters){ host,
                                   plan,
                                   g_strdupv(patterns),
+                                  handover,
                                   cpu_count_possible(),
                                   stream_set_cpu_generation(host->streams),
                                   g_array_new(false, false, sizeof(Counted)) };

@@ -284,7 +284,7 @@ static void find_switches(Meter *meter) {
                         continue;
 
                 meter->switches_index = counter - meter->plan->counters;
-                if (switches_new(meter->host, &meter->switches, &error) >= 0)
+                if (switches_new(meter->host, meter->estimates, &meter->switches, &error) >= 0)
                         status_feature_on(CHEAP_SWITCHES);
                 else
                         status_feature_absent(CHEAP_SWITCHES,
@@ -366,7 +366,7 @@ static void store_account(
 }
 
 static void
-store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, nsec_t time, bool is_last) {
+store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, nsec_t time, bool in_full) {
         unsigned turn =
                 MIN(g_hash_table_size(meter->by_cgroup) / CGROUPS_PER_SWEEP + 1, SWEEPS_PER_TURN_MAX);
         GHashTableIter iterator;
@@ -376,19 +376,19 @@ store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, nsec_t tim
         meter->n_sweeps++;
         g_hash_table_iter_init(&iterator, meter->by_cgroup);
         while (g_hash_table_iter_next(&iterator, &id, (void **) &account)) {
-                if (!is_last && (key_of_bytes(&id, sizeof(id), 0) + meter->n_sweeps) % turn != 0)
+                if (!in_full && (key_of_bytes(&id, sizeof(id), 0) + meter->n_sweeps) % turn != 0)
                         continue;
 
                 CgroupView cgroup = cgroups_get(meter->host->stages->cgroups, GPOINTER_TO_SIZE(id), now);
-                if (cgroup.pending && !is_last)
+                if (cgroup.pending && !in_full)
                         continue;
-                if (!cgroup.excluded && !exact_counters_cover(exact, cgroup.labels->path))
+                if (!cgroup.excluded && !exact_counters_cover(exact, cgroup.labels))
                         store_account(meter, account, cgroup.labels, now, time);
                 g_hash_table_iter_remove(&iterator);
         }
 }
 
-void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool is_last) {
+void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool in_full) {
         nsec_t time = clock_from_monotonic(CLOCK_REALTIME, now);
 
         for (unsigned number = 0; number < meter->n_cpus; number++) {
@@ -404,7 +404,7 @@ void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool is_l
                 }
         }
         if (meter->switches && meter->estimates)
-                switches_take_cgroups(meter->switches, now, is_last, on_switches, meter);
-        store_estimates(meter, exact, now, time, is_last);
+                switches_take_cgroups(meter->switches, now, in_full, on_switches, meter);
+        store_estimates(meter, exact, now, time, in_full);
         meter->stored = now;
 }

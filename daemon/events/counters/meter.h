@@ -15,5 +15,5 @@ void meter_free(Meter *meter);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Meter, meter_free)
 
 /* Stores what was gained since the last call, but for the cgroups that exact counts. Follows a drain. Some
- * estimates may wait for a later call, unless this is the last. */
-void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool is_last);
+ * estimates may wait for a later call, unless in_full. */
+void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool in_full);

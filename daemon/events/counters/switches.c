@@ -38,7 +38,7 @@ static int walk(Switches *switches, nsec_t now) {
         return object_iterate(switches->walk, &switches->n_threads, sizeof(switches->n_threads));
 }
 
-static int switches_load(Switches *switches) {
+static int switches_load(Switches *switches, bool by_cgroup) {
         struct bpf_object *object = switches->object = object_open(&switches_object);
         if (!object)
                 return -errno;
@@ -52,19 +52,21 @@ static int switches_load(Switches *switches) {
 
         switches->cgroups_fd = bpf_map__fd(cgroups);
         switches->count_fd = bpf_program__fd(bpf_object__find_program_by_name(object, "perfd_switches"));
+        if (!by_cgroup)
+                return 0;
         return object_attach(object, "perfd_gone", &switches->gone)         ?:
                        object_attach(object, "perfd_walk", &switches->walk) ?:
                        walk(switches, clock_now(CLOCK_MONOTONIC));
 }
 
-int switches_new(const EventsHost *host, Switches **ret, Error *error) {
+int switches_new(const EventsHost *host, bool by_cgroup, Switches **ret, Error *error) {
         g_autoptr(Switches) switches = g_malloc0(sizeof(Switches) + cpu_count_possible() * sizeof(CpuCount));
 
         int r = host_check_thread_walk(host, error);
         if (r < 0)
                 return r;
 
-        r = switches_load(switches);
+        r = switches_load(switches, by_cgroup);
         if (r < 0)
                 return error_set(error, r, "cannot load its BPF programs: %m. They need %s.",
                                  r == -EPERM ? "CAP_BPF and CAP_PERFMON" :
@@ -109,11 +111,11 @@ static bool walk_is_due(const Switches *switches, nsec_t now) {
 }
 
 void switches_take_cgroups(
-        Switches *switches, nsec_t now, bool is_last, SwitchesVisit visit, void *userdata) {
+        Switches *switches, nsec_t now, bool in_full, SwitchesVisit visit, void *userdata) {
         uint64_t ids[BATCH_SIZE], sums[BATCH_SIZE];
         uint32_t bucket = 0;
 
-        if (!(is_last || walk_is_due(switches, now)) || walk(switches, now) < 0)
+        if (!(in_full || walk_is_due(switches, now)) || walk(switches, now) < 0)
                 return;
 
         for (int r = 0; r == 0;) {

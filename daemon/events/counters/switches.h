@@ -6,7 +6,8 @@
 
 typedef struct Switches Switches;
 
-int switches_new(const EventsHost *host, Switches **ret, Error *error);
+/* switches_take_cgroups() needs by_cgroup. */
+int switches_new(const EventsHost *host, bool by_cgroup, Switches **ret, Error *error);
 void switches_free(Switches *switches);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Switches, switches_free)
 
@@ -15,7 +16,7 @@ uint64_t switches_take_cpu(Switches *switches, unsigned cpu);
 
 typedef void (*SwitchesVisit)(void *userdata, uint64_t cgroup_id, uint64_t n);
 
-/* Shares out what switches_take_cpu() has given. That walks every thread, so unless is_last, it may be left
+/* Shares out what switches_take_cpu() has given. That walks every thread, so unless in_full, it may be left
  * for a later call. */
 void switches_take_cgroups(
-        Switches *switches, nsec_t now, bool is_last, SwitchesVisit visit, void *userdata);
+        Switches *switches, nsec_t now, bool in_full, SwitchesVisit visit, void *userdata);

@@ -171,7 +171,8 @@ static __always_inline int submit(SleepSample *draft,
 static __always_inline int
 submit_fitted(SleepSample *draft, struct task_struct *task, const Claim *claim, const Reach reach) {
         struct pt_regs *regs = (struct pt_regs *) bpf_task_pt_regs(task);
-        __u64 sp = ARCH_STACK_POINTER(regs), n_blocks = stack_blocks(sp, stack_top(task, regs, sp, reach));
+        __u64 sp = ARCH_STACK_POINTER(regs),
+              n_blocks = stack_blocks(task, sp, stack_top(task, regs, sp, reach), reach);
 
 #define FIT(room)                                                                                           \
         if (n_blocks <= room)                                                                               \

@@ -19,6 +19,7 @@ struct Sleeps {
         struct ring_buffer *rings[SLEEP_SOURCE_COUNT];
         SleepControl *control;
         GPtrArray *taken;
+        size_t taken_size;
 };
 
 static struct bpf_map *map_named(const Sleeps *sleeps, const char *name) {
@@ -30,11 +31,14 @@ static int map_fd(const Sleeps *sleeps, const char *name) {
 }
 
 static int on_sample(void *userdata, void *data, size_t size) {
-        const Sleeps *sleeps = userdata;
+        Sleeps *sleeps = userdata;
         const SleepSample *sample = data;
 
         g_ptr_array_add(sleeps->taken, g_memdup2(sample, sizeof(*sample) + sample->size));
-        return 0;
+        sleeps->taken_size += size;
+
+        /* libbpf would go on for as long as the writers keep up. */
+        return sleeps->taken_size < SLEEP_RING_SIZE ? 0 : -EAGAIN;
 }
 
 static int sleeps_load(Sleeps *sleeps) {
@@ -118,6 +122,7 @@ int sleeps_fd(const Sleeps *sleeps, SleepSource source) {
 
 void sleeps_take(Sleeps *sleeps, SleepSource source, GPtrArray *samples) {
         sleeps->taken = samples;
+        sleeps->taken_size = 0;
         ring_buffer__consume(sleeps->rings[source]);
 }
 

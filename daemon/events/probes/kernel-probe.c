@@ -84,6 +84,9 @@ int place_tracepoint(Placing *placing, Tap **ret, Error *error) {
         if (g_str_equal(spec->place, "ftrace"))
                 return error_set(error, EINVAL,
                                  "the group ftrace holds no tracepoints; write function:GLOB");
+
+        placing->tap.counts_time =
+                g_str_equal(spec->place, "sched") && g_str_has_prefix(spec->symbol, "sched_stat_");
         return select_tracepoint(&placing->tap, spec->place, spec->symbol, error) ?:
                        tap_open(&placing->tap, ret, error);
 }

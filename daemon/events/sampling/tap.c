@@ -15,6 +15,9 @@
 
 #define RECORDED_HARDWARE_RATE 997
 
+/* At a period of 1, the kernel would write a sample for each nanosecond until it throttled the event. */
+#define TIME_PERIOD_MIN 1000003
+
 static size_t stack_ring_size(void) {
         return UINT64_C(1) << (g_bit_storage(CLAMP(RINGS_TOTAL / cpu_count_online(), RING_MIN, RING_MAX)) -
                                1);
@@ -27,11 +30,15 @@ static bool is_pinned_to_pmu(const struct perf_event_attr *attr) {
 static void complete_attr(Tap *tap, const TapSpec *spec) {
         struct perf_event_attr *attr = &tap->attr;
 
-        /* Not PERF_SAMPLE_PERIOD, with which a software event samples every hit whatever its period. */
         attr->sample_type =
                 PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_CGROUP;
         attr->sample_regs_user = ARCH_PERF_REGISTERS;
-        attr->sample_period = spec->is_probe ? 1 : event_shortest_period(attr);
+        attr->sample_period = spec->counts_time ? TIME_PERIOD_MIN :
+                              spec->is_probe    ? 1 :
+                                                  event_shortest_period(attr);
+        /* With this each hit is one sample, whatever the period and whatever the hit counts for. */
+        if (spec->is_probe && spec->backward_ring_size > 0)
+                attr->sample_type |= PERF_SAMPLE_PERIOD;
         /* A hardware event that shared its counter would miss hits. The software events of one hit share one
          * sample, to which the first gives its id and its size, and pinned ones come after the counters'
          * own. */

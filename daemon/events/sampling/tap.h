@@ -11,6 +11,7 @@ typedef struct TapSpec {
         const char *filter;          /* optional, for PERF_EVENT_IOC_SET_FILTER */
         bool is_probe;               /* and not an event from the catalog */
         bool kernel_only;            /* for ftrace:function, which refuses a user chain and a stack copy */
+        bool counts_time;            /* a hit counts for some nanoseconds, and not for one */
         bool counts_apart;           /* asks for a counter, where that takes no place on the PMU */
 
         /* For the flight recorder, which has backward rings and never changes the period. Otherwise 0. */
