@@ -99,6 +99,9 @@ int parse_duration(const char *text, nsec_t *ret) {
                 { { "w", "week", "weeks" }, 7 * NSEC_PER_DAY },
         };
 
+        /* To systemd and Grafana that is a month, which must not pass for a minute. */
+        if (g_regex_match_simple("M(?![A-Za-z])", text, 0, 0))
+                return -EINVAL;
         return parse_quantity(text, units, G_N_ELEMENTS(units), ret);
 }
 

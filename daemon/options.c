@@ -2,6 +2,7 @@
 
 #include "common/log.h"
 #include "daemon/options.h"
+#include "daemon/query/selection.h"
 
 static const char help[] =
         "Usage: perfd [OPTION]...\n"
@@ -79,6 +80,13 @@ void options_clear(Options *options) {
 }
 
 int options_load_config(const Options *options, Config **ret, Error *error) {
-        return config_load(options->config_path, (const ConfigFlag *) options->flags->data,
-                           options->flags->len, ret, error);
+        g_autoptr(Config) config = NULL;
+
+        int r = config_load(options->config_path, (const ConfigFlag *) options->flags->data, options->flags->len, &config, error) ?:
+                        selection_check_host_labels(config->labels, error);
+        if (r < 0)
+                return r;
+
+        *ret = g_steal_pointer(&config);
+        return 0;
 }

@@ -91,12 +91,14 @@ static int source_assign(Source *source, const char *section, const char *name, 
         return config_key_assign(key, source->config, name, value, &source->error);
 }
 
+/* Not inih's inline comments, which would also start inside quotes. */
 static char *value_unquote(const char *value) {
-        size_t length = strlen(value);
+        g_autoptr(GRegex) syntax =
+                g_regex_new("^(?|\"([^\"]*)\"|'([^']*)'|(.*?))(?:(?:^|\\s+)[#;].*)?$", 0, 0, NULL);
+        g_autoptr(GMatchInfo) match = NULL;
 
-        if (length >= 2 && strchr("\"'", value[0]) && strchr(value + 1, value[0]) == value + length - 1)
-                return g_strndup(value + 1, length - 2);
-        return g_strdup(value);
+        g_regex_match(syntax, value, 0, &match);
+        return g_match_info_fetch(match, 1) ?: g_strdup(value);
 }
 
 static int on_setting(void *userdata, const char *raw_section, const char *raw_name, const char *raw_value) {
@@ -118,11 +120,15 @@ static char *on_read_line(char *buffer, int size, void *userdata) {
                 return NULL;
 
         source->line++;
-        if (g_strlcpy(buffer, line, size) < (size_t) size)
+        if (g_strlcpy(buffer, line, size) >= (size_t) size)
+                error_format(&source->error, 0,
+                             "the line is longer than %d bytes; repeat the key to go on with a list",
+                             size - 1);
+        else if (g_regex_match_simple("^[\\s\ufeff]*\\[[^]]*]\\s*[^\\s#;]", line, 0, 0))
+                error_format(&source->error, 0, "a [section] needs a line to itself");
+        else
                 return buffer;
 
-        error_format(&source->error, 0,
-                     "the line is longer than %d bytes; repeat the key to go on with a list", size - 1);
         source->failed_line = source->line;
         return NULL;
 }
@@ -167,7 +173,7 @@ static int config_read_file(Config *config, const char *path, Error *error) {
         Source source = { .config = config, .seen = seen, .lines = lines };
 
         ini_allow_multiline = false; /* An indented key is still a key. */
-        ini_inline_comment_prefixes = (char *) ";#";
+        ini_allow_inline_comments = false;
         ini_max_line = CONFIG_LINE_MAX;
         ini_stop_on_first_error = true;
 

@@ -32,6 +32,20 @@ static bool is_setting(const Request *request, const char *name) {
         return g_strv_contains(settings, name) || (request->is_pair && g_strv_contains(base_settings, name));
 }
 
+int selection_check_host_labels(char *const *pairs, Error *error) {
+        STRV_FOREACH (pair, pairs) {
+                g_autofree char *name = g_strndup(*pair, strcspn(*pair, "="));
+
+                if (label_from_name(name) != LABEL_OF_HOST ||
+                    is_setting(&(Request){ .is_pair = true }, name) ||
+                    g_strv_contains((const char *[]){ "by", "match", "namespace", NULL }, name))
+                        return error_set(error, EINVAL,
+                                         "[labels] cannot set %s, which has a meaning of its own in queries",
+                                         name);
+        }
+        return 0;
+}
+
 static int check_parameters(const Request *request, char **host_labels) {
         FOREACH_ARRAY (parameter, request->parameters, request->n_parameters) {
                 const char *name = parameter->name;

@@ -71,3 +71,6 @@ typedef struct MatchTerm {
  * braces becomes a term on __name__. */
 int selector_parse(const char *text, GArray **ret, Error *error);
 int selection_add_term(Selection *selection, const MatchTerm *term, Error *error);
+
+/* Refuses the NAME=VALUE pairs of [labels] that a selection could not name. */
+int selection_check_host_labels(char *const *pairs, Error *error);

@@ -1,3 +1,4 @@
+#include <fnmatch.h>
 #include <string.h>
 
 #include "daemon/containers/containers.h"
@@ -54,7 +55,7 @@ typedef struct DescribeJob {
         bool final;
 } DescribeJob;
 
-/* The length of the longest listed path that is this one or above it; -1 if there is none. */
+/* The length of the longest listed pattern that fits this path or one above it; -1 if there is none. */
 static ssize_t longest_ancestor(char *const *list, const char *path) {
         ssize_t longest = -1;
 
@@ -63,7 +64,9 @@ static ssize_t longest_ancestor(char *const *list, const char *path) {
 
                 while (length > 0 && (*ancestor)[length - 1] == '/')
                         length--;
-                if (strncmp(path, *ancestor, length) == 0 && (path[length] == '/' || path[length] == '\0'))
+
+                g_autofree char *pattern = g_strndup(*ancestor, length);
+                if (fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR | FNM_NOESCAPE) == 0)
                         longest = MAX(longest, (ssize_t) length);
         }
         return longest;

@@ -96,7 +96,7 @@ def test_cgroups_can_be_included_and_excluded(start_daemon, container, workload)
     assert seen == {top.cgroup, back_in.cgroup, lookalike.cgroup}
     assert daemon.status()["samples"]["excluded"] > 50
 
-    daemon.reload("")
+    daemon.reload(f"[sampling]\nexclude_cgroups = /\ninclude_cgroups = {left_out.cgroup[:-1]}?\n")
     wait_for(lambda: "Reloaded" in daemon.log)
     left_out.run(workload("chain"), 0.15)
     assert count(daemon.wait_for_stacks(20, "inner", match=f'{{cgroup="{left_out.cgroup}"}}')) < 120

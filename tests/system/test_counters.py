@@ -58,6 +58,13 @@ def test_every_default_is_counted_on_every_cpu_or_said_to_be_unsupported(shared_
     assert all("The kernel refuses" in reason for reason in unsupported.values())
 
 
+def test_an_event_that_is_not_counted_is_refused(shared_daemon):
+    reply = shared_daemon.request("/counters", event="page-faults")
+    assert reply.status == 400 and "minor-faults" in reply.json()["error"]
+    assert shared_daemon.json("/counters", event="minor-faults", until="-1d")["unsupported"] == []
+    assert shared_daemon.perfctl("counters").stdout.count("has no PMU") <= 1
+
+
 def test_counts_land_on_their_cpu(shared_daemon, workload):
     cpu = max(os.sched_getaffinity(0))
 
@@ -97,7 +104,9 @@ def test_switches_are_those_that_the_scheduler_counts(start_daemon, container, w
     ended = host_switches()
 
     wait_for_total(daemon, "context-switches", staying.cgroup, own, abs=20)
-    wait_for_total(daemon, "context-switches", gone.cgroup, counts[gone.cgroup, "context-switches"], abs=20)
+    wait_for_total(
+        daemon, "context-switches", gone.cgroup, counts[gone.cgroup, "context-switches"], rel=0.03
+    )
     assert total(daemon, "context-switches", old.cgroup) < 5
 
     def on_all_cpus():

@@ -69,8 +69,12 @@ def test_a_missing_feature_is_no_reason_to_stop(start_daemon, spawn, workload, m
         ("[server]\nsocket = /" + "x" * 5000, ":2: the line is longer than"),
         ("[sampling]\nbpf = no\n".encode("utf-16"), ":1: this is not UTF-8 text"),
         ("#" * 300_000, "is larger than the limit"),
+        ("[history]\nretention = 3M\n", ":2: retention must be a time"),
+        ("\ufeff[sampling] frequency = 99\n", ":1: a [section] needs a line to itself"),
+        ("[labels]\ncontainer = web\n", "cannot set container"),
+        ("[labels]\nlimit = 3\n", "cannot set limit"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_bad_config_line_is_named(tmp_path, content, message):
     result = check_config(tmp_path, content)
@@ -81,6 +85,14 @@ def test_a_config_as_people_save_it(start_daemon):
     daemon = start_daemon('\ufeff[ Sampling ]\r\n\r\n   FREQUENCY="77"  # mine\r\n\tBPF =\u00a0Off\r\n')
     status = daemon.status()
     assert status["frequency"] == 77 and not status["features"]["deep_stacks"]["enabled"]
+
+
+def test_a_comment_does_not_start_inside_quotes(start_daemon):
+    written = {"a": '"x #1" # mine', "b": "'x ;1'", "c": "x#1 ; mine", "d": '"x" and "y"'}
+    config = "[labels] # ours\n" + "".join(f"{name} = {text}\n" for name, text in written.items())
+    daemon = start_daemon(config + "[sampling]\nexclude_cgroups = # none\n")
+    (group,) = wait_for(lambda: daemon.samples(by="a,b,c,d")["groups"])
+    assert group["labels"] == {"a": "x #1", "b": "x ;1", "c": "x#1", "d": '"x" and "y"'}
 
 
 def test_a_flag_beats_the_file(start_daemon):

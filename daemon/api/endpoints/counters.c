@@ -78,12 +78,29 @@ static json_object *ratios_to_json(const Counters *counters, const Caller *calle
         return array;
 }
 
-static json_object *unsupported_to_json(void) {
+/* For an event that has no rows. One that has may be from an earlier config. */
+static int check_event(const char *event, Error *error) {
+        g_autoptr(GPtrArray) features = status_features();
+        g_autoptr(GString) known = g_string_new(NULL);
+
+        FOREACH_POINTER (StatusFeature, feature, features) {
+                if (!g_str_has_prefix(feature->name, FEATURE_PREFIX))
+                        continue;
+                if (g_str_equal(feature->name + strlen(FEATURE_PREFIX), event))
+                        return 0;
+                g_string_append_printf(known, " %s", feature->name + strlen(FEATURE_PREFIX));
+        }
+        return error_set(error, EINVAL, "\"%.100s\" is not counted; the counters are:%s", event, known->str);
+}
+
+/* event may be NULL. */
+static json_object *unsupported_to_json(const char *event) {
         g_autoptr(GPtrArray) features = status_features();
         json_object *array = json_object_new_array();
 
         FOREACH_POINTER (StatusFeature, feature, features)
-                if (feature->reason && g_str_has_prefix(feature->name, FEATURE_PREFIX)) {
+                if (feature->reason && g_str_has_prefix(feature->name, FEATURE_PREFIX) &&
+                    (!event || g_str_equal(feature->name + strlen(FEATURE_PREFIX), event))) {
                         json_object *object = json_append(array, json_object_new_object());
 
                         json_set_string(object, "event", feature->name + strlen(FEATURE_PREFIX));
@@ -115,6 +132,8 @@ int serve_counters(Request *request, void *userdata, Error *error) {
         r = query_counters(api->store, selection, &counters, error);
         if (r >= 0)
                 r = reply_check_items(counters->n_counters, REPLY_ITEMS_MAX, error);
+        if (r >= 0 && event && counters->n_counters == 0)
+                r = check_event(event, error);
         if (r < 0)
                 return r;
 
@@ -122,7 +141,7 @@ int serve_counters(Request *request, void *userdata, Error *error) {
         json_set_range(reply, &counters->extent);
 
         json_set(reply, "ratios", ratios_to_json(counters, caller));
-        json_set(reply, "unsupported", unsupported_to_json());
+        json_set(reply, "unsupported", unsupported_to_json(event));
 
         GString *text = json_list_begin(reply, "counters");
         FOREACH_ARRAY (counter, counters->counters, counters->n_counters)

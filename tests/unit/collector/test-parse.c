@@ -11,7 +11,8 @@ static void test_duration(void **state) {
                 { "1h30m", 90 * NSEC_PER_MINUTE }, { "7 Days", 7 * NSEC_PER_DAY },
                 { "250ms", 250 * NSEC_PER_MSEC },
         };
-        static const char *const bad[] = { "", "s", "-1s", "1 2", "1.2.3s", "1e3", "1y", "inf", NULL };
+        static const char *const bad[] = { "",   "s",   "-1s", "1 2",  "1.2.3s", "1e3",
+                                           "1y", "inf", "3M",  "1M2d", NULL };
         nsec_t value;
 
         FOREACH_ARRAY (row, good, G_N_ELEMENTS(good)) {
