@@ -129,17 +129,27 @@ static void print_marks(json_object *counters, char **by) {
 }
 
 /* A machine with no PMU lacks them all for one reason. */
+/* Without the event's own name, so that equal reasons can be merged. */
+static GString *reason_of(json_object *item) {
+        GString *reason = g_string_new(json_string(item, "reason"));
+        g_autofree char *refusal = g_strconcat("refuses ", json_string(item, "event"), NULL);
+
+        g_string_replace(reason, refusal, "refuses it", 1);
+        return reason;
+}
+
 static void print_unsupported(json_object *unsupported) {
         g_autoptr(GString) events = g_string_new(NULL);
 
         JSON_FOREACH (item, unsupported) {
-                const char *reason = json_string(item, "reason") ?: "";
+                g_autoptr(GString) reason = reason_of(item),
+                                   next = reason_of(json_item(unsupported, item_index + 1));
 
                 g_string_append_printf(events, "%s%s", events->len > 0 ? ", " : "",
                                        json_string(item, "event") ?: "");
-                if (g_strcmp0(reason, json_string(json_item(unsupported, item_index + 1), "reason")) != 0) {
+                if (!g_string_equal(reason, next)) {
                         putchar('\n');
-                        print_line(stdout, "Not supported: %s: %s", events->str, reason);
+                        print_line(stdout, "Not supported: %s: %s", events->str, reason->str);
                         g_string_truncate(events, 0);
                 }
         }

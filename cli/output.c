@@ -10,6 +10,10 @@ static const char *output_path(const Invocation *invocation) {
         return g_strcmp0(path, "-") == 0 ? NULL : path;
 }
 
+static int refuse_path(const char *path, Error *error) {
+        return error_set(error, EIO, "cannot write %s: %s", path, g_strerror(errno));
+}
+
 static bool format_suits(const Format *format, const char *name, const char *path) {
         if (name)
                 return g_str_equal(format->name, name);
@@ -56,6 +60,11 @@ int output_choose_format(const Invocation *invocation,
                 return error_set(error, EINVAL, "%s is not for a terminal. Write it to a file: -o FILE%s",
                                  chosen->name, chosen->suffixes[0]);
 
+        /* Now, since the answer may be long in coming. */
+        g_autofree char *folder = g_path_get_dirname(path ?: "");
+        if (path && access(path, W_OK) < 0 && (errno != ENOENT || access(folder, W_OK) < 0))
+                return refuse_path(path, error);
+
         *ret = chosen;
         return 0;
 }
@@ -68,7 +77,7 @@ int output_open(const Invocation *invocation, Error *error) {
 
         _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY | O_CLOEXEC, 0666);
         if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0)
-                return error_set(error, EIO, "cannot write %s: %s", path, g_strerror(errno));
+                return refuse_path(path, error);
         return 0;
 }
 

@@ -2,6 +2,7 @@
 #include "cli/describe.h"
 #include "cli/output.h"
 #include "cli/window.h"
+#include "common/parse.h"
 
 static const Format formats[] = {
         { "text", ENCODING_TABLES, { ".txt" } },
@@ -154,6 +155,10 @@ static int run_profile(const Invocation *invocation, Error *error) {
         if (end == percent_text || *end || !(percent_min >= 0 && percent_min <= 100))
                 return error_set(error, EINVAL, "--min-percent takes a number from 0 to 100, not \"%s\"",
                                  percent_text);
+
+        const char *top = query_get(invocation->settings, "top");
+        if (top && parse_unsigned(top, 0, UINT32_MAX, &(uint64_t){ 0 }) < 0)
+                return error_set(error, EINVAL, "--top takes a whole number, not \"%s\"", top);
 
         int r = output_choose_format(invocation, formats, G_N_ELEMENTS(formats), &format, error);
         if (r >= 0)

@@ -53,17 +53,17 @@ static int64_t sleep_through(int64_t from, int64_t seconds) {
 
 /* perfd's answers are a moment behind. If it never catches up, the reply will say what it covers. */
 static void settle(Client *client, int64_t until) {
-        g_autoptr(Query) last_second = query_new();
+        g_autoptr(Query) next_second = query_new();
 
-        query_set_range(last_second, until - 1, until);
-        query_set(last_second, "top", "0");
-        query_set(last_second, "limit", "1");
+        query_set_range(next_second, until, until + 1);
+        query_set(next_second, "top", "0");
+        query_set(next_second, "limit", "1");
 
         for (unsigned i = 0; i < SETTLE_TICKS_MAX; i++) {
                 g_autoptr(json_object) reply = NULL;
 
-                if (client_get(client, "/samples", last_second, &reply, NULL) < 0 ||
-                    json_number(reply, "covered_seconds") >= 1)
+                if (client_get(client, "/samples", next_second, &reply, NULL) < 0 ||
+                    json_number(reply, "covered_seconds") > 0)
                         return;
                 g_usleep(TICK_USEC);
         }

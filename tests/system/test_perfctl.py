@@ -237,6 +237,7 @@ def test_a_user_without_privilege(scene, public_tmp):
         (["diff"], "--base-from"),
         (["top"], "needs a terminal"),
         (["top", "--delay", "0"], "from 1s"),
+        (["profile", "--seconds", "1h", "--top", "x"], "--top takes a whole number"),
     ],
 )
 def test_mistakes(scene, arguments, words):
@@ -244,6 +245,11 @@ def test_mistakes(scene, arguments, words):
     assert (result.returncode, result.stdout) == (2, "")
     assert words in result.stderr
     assert_inert(result.stderr)
+
+
+def test_a_file_that_cannot_be_written_is_named_before_the_wait(scene, tmp_path):
+    result = scene.perfctl("profile", "--seconds", "1h", "-o", tmp_path / "absent/a.html", check=False)
+    assert result.returncode == 1 and "absent/a.html: No such file" in result.stderr
 
 
 def test_without_perfd(tmp_path):

@@ -94,5 +94,6 @@ def test_real_daemon(daemon, container, pprof):
         return all(functions[one["name"]] == (one["self"], one["total"]) for one in group["functions"])
 
     wait_for(agree)
+    assert "File: xz\n" in pprof(url_of(daemon, cgroup=box.cgroup), "-top")
     notes = subprocess.check_output(["readelf", "--notes", "/usr/bin/xz"], text=True)
     assert re.search(r"Build ID: (\w+)", notes)[1] in pprof(url_of(daemon, cgroup=box.cgroup), "-raw")

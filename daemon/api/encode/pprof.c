@@ -177,6 +177,23 @@ static void writer_add_header(Writer *writer, const char *sample_type, nsec_t ti
         message_append(writer->output, &header.base);
 }
 
+/* Readers take the first mapping for the program. The busiest group comes first. */
+static void writer_add_program(Writer *writer, size_t first) {
+        const Profile *profile = writer->profile;
+
+        FOREACH_ARRAY (node, profile->nodes + first, profile->n_nodes - first) {
+                const Frame *frame = node->frame != NODE_NONE ? &profile->frames[node->frame] : NULL;
+
+                if (node->group != profile->nodes[first].group)
+                        return;
+                if (frame && frame->kind == FRAME_NATIVE && frame->file && frame->file[0] == '/' &&
+                    !strstr(basename(frame->file), ".so")) {
+                        writer_mapping(writer, frame);
+                        return;
+                }
+        }
+}
+
 static GBytes *pprof_write(const Profile *profile, PprofPart *part, bool whole) {
         g_autofree char *sample_type = event_to_sample_type(profile->extent.event);
         g_autoptr(GHashTable) strings = g_hash_table_new(g_str_hash, g_str_equal);
@@ -188,6 +205,7 @@ static GBytes *pprof_write(const Profile *profile, PprofPart *part, bool whole) 
         size_t first = part->next_node, n_samples = 0;
 
         writer_add_header(&writer, sample_type, part->time);
+        writer_add_program(&writer, first);
 
         for (; part->next_node < profile->n_nodes; part->next_node++) {
                 const ProfileNode *node = &profile->nodes[part->next_node];

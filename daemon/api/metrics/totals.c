@@ -92,7 +92,7 @@ Totals *totals_new(Store *store, nsec_t now) {
         Totals *totals = g_new(Totals, 1);
 
         *totals =
-                (Totals){ store, now - now % GRAIN,
+                (Totals){ store, now - now % NSEC_PER_SEC,
                           .subjects = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, subject_free) };
         FOREACH_ARRAY (tree, totals->tallies, FAMILY_COUNT)
                 *tree = g_tree_new_full(text_compare, NULL, g_free, g_free);
@@ -328,7 +328,8 @@ int totals_update(Totals *totals, nsec_t now, Error *error) {
                 totals->settled_until = MAX(totals->settled_until, settled - FIRST_UPDATE_MAX);
         totals->updated = true;
         /* The clock may have been set back. */
-        totals->settled_until = MIN(totals->settled_until, now - now % GRAIN);
+        if (totals->settled_until > now)
+                totals->settled_until = now - now % GRAIN;
 
         int r = totals_read(totals, settled, &(Posting){ totals, now, .settled = true }, error);
         if (r >= 0)
