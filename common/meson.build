@@ -2,7 +2,7 @@ sanitizer_sources = []
 sanitizer_link_args = []
 if get_option('b_sanitize') == 'thread'
         sanitizer_sources = files('thread-sanitizer.c')
-        sanitizer_link_args = ['-Wl,--wrap=g_atomic_rc_box_release_full,--wrap=g_ptr_array_unref']
+        sanitizer_link_args = ['-Wl,--wrap=g_atomic_rc_box_release_full,--wrap=g_array_unref,--wrap=g_ptr_array_unref']
 endif
 
 libcommon = static_library('common',

@@ -1,5 +1,6 @@
 """A perfd of the test's own, and a client for any perfd."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -112,6 +113,7 @@ class Daemon(Client):
         self.args = list(args)
         self.env = env or {}
         self.binary = binary
+        self.niceness = 0
         self.process = None
         self.spawner = Spawner()
 
@@ -146,6 +148,8 @@ class Daemon(Client):
         environment = {"UBSAN_OPTIONS": "print_stacktrace=1", **os.environ, **self.env}
         with self.log_path.open("ab") as log:
             self.process = self.spawner(self.command, stdout=log, stderr=log, env=environment)
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            Path(f"/proc/{self.process.pid}/autogroup").write_text(str(self.niceness))
         if wait:
             wait_for(self.came_up, "perfd to be healthy")
         return self

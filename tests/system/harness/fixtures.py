@@ -19,6 +19,8 @@ def daemon_factory():
 
         def start(*arguments, wait=True, **options):
             daemon = Daemon(*arguments, **options)
+            # With a sanitizer and ten times the default rate, an equal share of a busy machine is too little.
+            daemon.niceness = -10
             cleanup.callback(daemon.close)
             cleanup.callback(lambda: print(f"perfd's log:\n{daemon.log}"))
             return daemon.start(wait)
