@@ -197,7 +197,12 @@ int config_key_assign(
                 return assign_pair(key, field, name, value, error);
         }
 
-        return valid ? 0 : error_set(error, EINVAL, "%s must be %s, not \"%s\"", name, key->expected, value);
+        if (valid)
+                return 0;
+        /* A URL can hold a password. */
+        if (key->is_valid == is_url)
+                return error_set(error, EINVAL, "%s must be %s", name, key->expected);
+        return error_set(error, EINVAL, "%s must be %s, not \"%s\"", name, key->expected, value);
 }
 
 void config_key_clear(const ConfigKey *key, Config *config) {

@@ -130,9 +130,11 @@ int batch_build(Store *store, nsec_t from, nsec_t until, char **labels, Batch **
                 return r;
 
         Batch *batch = g_new(Batch, 1);
-        *batch = (Batch){ profile->extent.from, profile->extent.until, profile->extent.resolution,
-                          profile->extent.total.samples,
-                          g_ptr_array_new_with_free_func((GDestroyNotify) g_bytes_unref) };
+        *batch = (Batch){
+                profile->extent.from,          profile->extent.until,
+                profile->extent.resolution,    profile->extent.total.samples,
+                profile->extent.lacks_history, g_ptr_array_new_with_free_func((GDestroyNotify) g_bytes_unref)
+        };
         batch_fill(batch, profile, labels);
 
         *ret = batch;

@@ -7,6 +7,7 @@ typedef struct Batch {
         nsec_t from, until; /* as the store had it: in history, maybe wider than was asked */
         nsec_t resolution;
         uint64_t n_samples;
+        bool lacks_history;
         GPtrArray *bodies; /* of GBytes */
 } Batch;
 

@@ -12,6 +12,11 @@
 #define SETTLE_TIME (11 * NSEC_PER_SEC)
 /* Pyroscope refuses profiles over an hour old, by its own clock. */
 #define AGE_MAX (55 * NSEC_PER_MINUTE)
+/* And those over ten minutes ahead. So after a longer step back, it has none of the time that is lived
+ * again. */
+#define AHEAD_MAX (10 * NSEC_PER_MINUTE)
+/* An earlier run's backlog waits this long for history that is out of use. */
+#define HISTORY_PATIENCE (2 * NSEC_PER_MINUTE)
 /* A backlog goes out at no more than this many times the speed at which it grew. */
 #define CATCH_UP_SPEED 20
 #define RETRY_MIN NSEC_PER_SEC
@@ -29,6 +34,7 @@ STATUS_GAUGE(push, backlog_seconds, "How far the push was behind at its last att
 struct Push {
         Store *store;
         char *cursor_path;
+        nsec_t started;
 
         pthread_mutex_t lock;
         pthread_cond_t wake;
@@ -50,8 +56,8 @@ Push *push_new(Store *store, const char *state_dir) {
         Push *push = g_new(Push, 1);
         pthread_condattr_t attributes;
 
-        *push = (Push){ store, g_build_filename(state_dir, "push-cursor", NULL), PTHREAD_MUTEX_INITIALIZER,
-                        .jitter = g_random_double() };
+        *push = (Push){ store, g_build_filename(state_dir, "push-cursor", NULL), clock_now(CLOCK_REALTIME),
+                        PTHREAD_MUTEX_INITIALIZER, .jitter = g_random_double() };
 
         pthread_condattr_init(&attributes);
         pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -128,6 +134,13 @@ static int push_interval(Push *push, nsec_t until, Error *error) {
                 if (r < 0)
                         return r;
 
+                if (push->batch->lacks_history &&
+                    push->cursor < push->started - push->destination->interval &&
+                    clock_now(CLOCK_REALTIME) < push->started + HISTORY_PATIENCE) {
+                        g_clear_pointer(&push->batch, batch_free);
+                        return error_set(error, EAGAIN, "the backlog is in history, which is out of use");
+                }
+
                 /* History has merged this time with some that was sent already, which must not count twice.
                  */
                 if (push->batch->from < push->cursor) {
@@ -152,7 +165,7 @@ static nsec_t push_step(Push *push) {
 
         if (push->cursor == 0)
                 push_advance(push, cursor_load(push->cursor_path, now));
-        if (push->cursor > now + interval) /* the clock was set back */
+        if (push->cursor > now + AHEAD_MAX) /* the clock was set back */
                 push_advance(push, now - now % NSEC_PER_SEC);
         if (push->cursor < oldest)
                 push_skip(push, oldest);

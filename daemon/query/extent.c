@@ -36,7 +36,7 @@ static void take_coverage(void *userdata, const Cell *cell) {
 static const char *make_notice(const Scan *scan, const Extent *extent) {
         g_autoptr(GString) notice = g_string_new(NULL);
 
-        if (snapshot_lacks_history(&scan->query->snapshot))
+        if (extent->lacks_history)
                 g_string_append(notice,
                                 " History is out of use (see /status), so this is from memory alone.");
         if (extent->unattributed > 0)
@@ -70,6 +70,7 @@ Extent scan_extent(Scan *scan, uint32_t step, nsec_t *covered) {
                 .until = scan->plan.until * NSEC_PER_SEC,
                 .resolution = scan->plan.resolution * NSEC_PER_SEC,
                 .unattributed = scan->unfocusable,
+                .lacks_history = snapshot_lacks_history(&scan->query->snapshot),
         };
 
         VECTOR_FOREACH (verdict, &scan->grouping.verdicts) {

@@ -185,6 +185,11 @@ static void list_parts(Planner *planner) {
         }
 }
 
+/* A summary spans its hour, also one that was rolled up early. The batch's totals have its true range. */
+static bool has_samples_in(const Plan *plan, const Part *part) {
+        return part->resolution < SECONDS_PER_HOUR && overlaps_plan(plan, part);
+}
+
 static void choose_items(Planner *planner) {
         const Parts *parts = &planner->parts;
         const Needs *needs = planner->needs;
@@ -196,11 +201,11 @@ static void choose_items(Planner *planner) {
         plan->summarised = plan->lacks_stacks = plan->lacks_lines = false;
         for (size_t start = 0, end; start < parts->n; start = end) {
                 const Part *first = &parts->items[start];
-                bool wanted = overlaps_plan(plan, first);
+                bool wanted = has_samples_in(plan, first);
 
                 for (end = start + 1;
                      end < parts->n && first->batch != 0 && parts->items[end].batch == first->batch; end++)
-                        wanted |= overlaps_plan(plan, &parts->items[end]);
+                        wanted |= has_samples_in(plan, &parts->items[end]);
                 if (wanted)
                         choose_for_batch(planner, first, end - start, costly);
         }

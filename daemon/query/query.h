@@ -35,6 +35,7 @@ typedef struct Extent {
         /* Samples that have given up a label that the selection needs. If it filters by that label they are
          * left out of total; if it groups by it they are in the group where it is absent. */
         uint64_t unattributed;
+        bool lacks_history; /* It is on but out of use, so this is from memory alone. */
         const char *notice; /* A sentence for the caller on any detail that is missing, or NULL. */
 } Extent;
 

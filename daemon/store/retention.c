@@ -38,12 +38,17 @@ static Second end_of(const Part *part) {
 /* A clock that was set far ahead by mistake must not wipe history. So a jump, which looks just like a long
  * time switched off, is believed only once perfd has run beyond it for a while. */
 static int64_t trusted_now(const Parts *parts, const Limits *limits) {
-        int64_t probation = MIN(limits->retention / NSEC_PER_SEC, SECONDS_PER_HOUR), latest = 0;
+        int64_t probation = MIN(limits->retention / NSEC_PER_SEC, SECONDS_PER_HOUR), left = probation;
 
-        VECTOR_FOREACH (part, parts)
-                if (part->until + probation <= limits->now)
-                        latest = MAX(latest, part->until);
-        return MIN(limits->now, latest + probation + 2 * SECONDS_PER_HOUR);
+        /* The time that it would be, had that much running been in one piece. */
+        for (size_t i = parts->n; i-- > 0;) {
+                const Part *part = &parts->items[i];
+
+                if (part->layer == LAYER_COVERAGE && part->since < limits->now &&
+                    (left -= MIN(part->until, limits->now) - part->since) <= 0)
+                        return MIN(limits->now, part->since - left + probation);
+        }
+        return 0;
 }
 
 /* Removes the parts, and with whole stretches of time the names that only they used. */

@@ -184,8 +184,16 @@ static bool is_due(const HeadViews *heads, size_t i, Second now) {
                ABS((int64_t) now - view->size.until) > LINGER_SECONDS;
 }
 
-/* Stops at the first head that is not due, as heads are sealed in order. */
-static int seal_heads(Writer *writer, Second now, bool packed_only) {
+static bool any_is_packed(const HeadViews *heads) {
+        VECTOR_FOREACH (view, heads)
+                if (view->head->packed)
+                        return true;
+        return false;
+}
+
+/* Stops at the first head that is not due, as heads are sealed in order. At a stop, only packed ones must
+ * be, since the journal has the others. */
+static int seal_heads(Writer *writer, Second now, bool stopping) {
         Shelf *shelf = writer->history.shelf;
 
         for (;;) {
@@ -196,7 +204,7 @@ static int seal_heads(Writer *writer, Second now, bool packed_only) {
                         SHELF_LOCK(shelf);
                         shelf_copy_heads(shelf, &heads);
                 }
-                if (heads.n == 1 || !is_due(&heads, 0, now) || (packed_only && !heads.items[0].head->packed))
+                if (heads.n == 1 || !(stopping ? any_is_packed(&heads) : is_due(&heads, 0, now)))
                         return 0;
 
                 g_auto(HeadView) view = journal_unpack(heads.items);

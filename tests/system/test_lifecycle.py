@@ -73,8 +73,9 @@ def test_a_missing_feature_is_no_reason_to_stop(start_daemon, spawn, workload, m
         ("\ufeff[sampling] frequency = 99\n", ":1: a [section] needs a line to itself"),
         ("[labels]\ncontainer = web\n", "cannot set container"),
         ("[labels]\nlimit = 3\n", "cannot set limit"),
+        ("[push]\nurl = http://me:s3cr%t@host\n", ":2: url must be an http or https URL\n"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_config_line_is_named(tmp_path, content, message):
     result = check_config(tmp_path, content)

@@ -100,6 +100,25 @@ def test_outage_and_restart_lose_nothing_and_double_nothing():
         }
 
 
+def test_the_backlog_waits_for_history_that_is_out_of_use():
+    with Receiver() as receiver, pushing(receiver.config) as scene:
+        wait_for(lambda: receiver.bodies)
+        scene.stop()
+        (scene.state_dir / "push-cursor").write_text(f"{scene.begin}\n")
+        (scene.state_dir / "history.db").unlink()
+        (scene.state_dir / "history.db").mkdir()
+        scene.start()
+        wait_for(lambda: "out of use" in reason_of(scene))
+        assert cursor_of(scene) == 0
+
+
+def test_a_small_step_back_of_the_clock_sends_nothing_again():
+    with Receiver() as receiver, pushing(receiver.config + "interval = 1s\n", since=600) as scene:
+        wait_for(lambda: "push" in scene.status()["features"])
+        scene.stop()
+        assert cursor_of(scene) == 600 and not receiver.requests
+
+
 def test_labels_credentials_and_tls(tmp_path):
     tls = make_certificate(tmp_path, "127.0.0.1")
     (tmp_path / "password").write_text("hunter2\n")

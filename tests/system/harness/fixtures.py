@@ -19,7 +19,7 @@ def daemon_factory():
 
         def start(*arguments, wait=True, **options):
             daemon = Daemon(*arguments, **options)
-            # With a sanitizer and ten times the default rate, an equal share of a busy machine is too little.
+            # For a sanitizer at ten times the default rate, a fair share of a busy machine is too little.
             daemon.niceness = -10
             cleanup.callback(daemon.close)
             cleanup.callback(lambda: print(f"perfd's log:\n{daemon.log}"))

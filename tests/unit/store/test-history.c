@@ -167,6 +167,41 @@ static void test_stepped_clock(void **state) {
         assert_holds_seconds(fixture, 2 * HOUR);
 }
 
+static void test_brief_jumps_of_the_clock_wipe_nothing(void **state) {
+        Fixture *fixture = *state;
+        int64_t month = 30 * 24 * HOUR;
+
+        fixture->config->retention = 2 * NSEC_PER_HOUR;
+        fixture_open(fixture);
+        feed(fixture, 0, 4000);
+        for (int64_t jump = 1; jump <= 3; jump++) {
+                feed(fixture, jump * month, jump * month + 10);
+                fixture_open(fixture);
+                feed(fixture, 3900 + jump * 100, 4000 + jump * 100);
+                assert_holds_seconds(fixture, 4000 + jump * 110);
+        }
+}
+
+static void test_an_early_roll_up_leaves_recent_ranges_exact(void **state) {
+        Fixture *fixture = *state;
+        g_autoptr(Generator) generator = generator_new(
+                (HostModel){ 1, .n_cpus = 4, .busy_cpus = 4, .frequency = 100, .n_containers = 8 });
+        int64_t dropped = status_figure("history", "details_dropped"), second = 0;
+
+        fixture->config->max_size = MIB;
+        fixture_open(fixture);
+        for (; status_figure("history", "details_dropped") == dropped; second += 100) {
+                assert_true(second < HOUR - 200);
+                generator_feed(generator, fixture->store, AT(second), AT(second + 100));
+                store_settle(fixture->store);
+        }
+        generator_feed(generator, fixture->store, AT(second), AT(second + 20));
+
+        fixture->now = AT(second + 20);
+        g_autoptr(Groups) groups = fixture_groups(fixture, "from=-5s&until=now");
+        assert_int_equal(groups->extent.until - groups->extent.from, 5 * NSEC_PER_SEC);
+}
+
 static void test_second_store_is_refused(void **state) {
         Fixture *fixture = *state;
         Store *second;
@@ -380,6 +415,23 @@ static void test_read_only_disk(void **state) {
         unmount_disk(fixture);
 }
 
+static void test_stop_just_after_the_disk_is_back(void **state) {
+        Fixture *fixture = *state;
+
+        mount_disk(fixture, 0);
+        fixture_open(fixture);
+        feed(fixture, 0, 400);
+        fixture_close(fixture);
+
+        mount_disk(fixture, MS_REMOUNT | MS_RDONLY);
+        fixture_open(fixture);
+        feed(fixture, 400, 1100);
+        mount_disk(fixture, MS_REMOUNT);
+        fixture_open(fixture);
+        assert_holds_seconds(fixture, 1100);
+        unmount_disk(fixture);
+}
+
 static void test_memory_is_bounded_without_a_disk(void **state) {
         Fixture *fixture = *state;
         g_autoptr(Generator) generator = generator_new(
@@ -470,6 +522,8 @@ int main(void) {
                 FIXTURE_TEST(test_expiry),
                 FIXTURE_TEST(test_size_limit_takes_time_last),
                 FIXTURE_TEST(test_stepped_clock),
+                FIXTURE_TEST(test_brief_jumps_of_the_clock_wipe_nothing),
+                FIXTURE_TEST(test_an_early_roll_up_leaves_recent_ranges_exact),
                 FIXTURE_TEST(test_second_store_is_refused),
                 FIXTURE_TEST(test_newer_format_is_left_alone),
                 FIXTURE_TEST(test_damage_is_set_aside),
@@ -478,6 +532,7 @@ int main(void) {
                 FIXTURE_TEST(test_removed_directory),
                 FIXTURE_TEST(test_full_disk),
                 FIXTURE_TEST(test_read_only_disk),
+                FIXTURE_TEST(test_stop_just_after_the_disk_is_back),
                 FIXTURE_TEST(test_memory_is_bounded_without_a_disk),
                 FIXTURE_TEST(test_hundred_kills),
         };
