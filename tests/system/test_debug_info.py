@@ -64,6 +64,23 @@ def test_inlined_calls_are_frames_with_lines(shared_daemon, spawn, tmp_path, com
     )
 
 
+def test_discarded_code_lends_no_lines(shared_daemon, spawn, tmp_path):
+    lines = [
+        "volatile long v;",
+        "void dead(void) {",
+        "v = v * 3 + 1;" * 2000,
+        "}",
+        "int main(void) { for (;;) v++; }",
+    ]
+    (tmp_path / "dead.c").write_text("\n".join(lines))
+    flags = ["-O1", "-g", "-ffunction-sections", "-Wl,--gc-sections", "-fuse-ld=gold"]
+    run("gcc", *flags, tmp_path / "dead.c", "-o", tmp_path / "dead")
+    pid = spawn(tmp_path / "dead").pid
+    shared_daemon.wait_for_stacks(300, "main", pid=pid)
+    frames = {frame for stack in shared_daemon.folded(pid=pid, lines="true") for frame in stack.frames}
+    assert {frame for frame in frames if frame.startswith("main")} <= {"main", "main:5"}
+
+
 def test_inlines_can_be_switched_off_and_on(start_daemon, spawn, tmp_path):
     daemon = start_daemon("[symbols]\ninlines = no\n", frequency=499)
     pid = spawn(build(tmp_path), 60).pid

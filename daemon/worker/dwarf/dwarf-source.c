@@ -174,7 +174,7 @@ static void dwarf_source_look_up(Source *base, uint64_t offset, Answer *answer) 
         if (!scopes_find_unit(source->scopes, address, &unit))
                 return;
 
-        Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
+        Dwarf_Line *row = scopes_find_line(source->scopes, &unit, address);
         const char *file = dwarf_linesrc(row, NULL, NULL);
         dwarf_lineno(row, &line);
 

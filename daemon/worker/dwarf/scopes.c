@@ -10,18 +10,28 @@ typedef struct Range {
         Dwarf_Off die;
 } Range;
 
+/* Of one unit. */
+typedef struct Functions {
+        GArray *ranges;
+        uint64_t discarded_end;
+} Functions;
+
+static void functions_free(void *functions) {
+        g_array_unref(((Functions *) functions)->ranges);
+        g_free(functions);
+}
+
 struct Scopes {
         Dwarf *dwarf;
         GArray *units;         /* of Range; made only when .debug_aranges has no answer */
-        GHashTable *functions; /* a unit's offset to its array of Range */
+        GHashTable *functions; /* a unit's offset to its Functions */
         size_t parsed_bytes;
 };
 
 Scopes *scopes_new(Dwarf *dwarf) {
         Scopes *scopes = g_new(Scopes, 1);
 
-        *scopes = (Scopes){ dwarf, .functions = g_hash_table_new_full(NULL, NULL, NULL,
-                                                                      (GDestroyNotify) g_array_unref) };
+        *scopes = (Scopes){ dwarf, .functions = g_hash_table_new_full(NULL, NULL, NULL, functions_free) };
         return scopes;
 }
 
@@ -38,8 +48,9 @@ size_t scopes_take_parsed_bytes(Scopes *scopes) {
         return bytes;
 }
 
-static void ranges_add(GArray *ranges, Dwarf_Die *die) {
-        Dwarf_Addr base, start, end;
+/* Returns the end of the ranges that were left out. */
+static uint64_t ranges_add(GArray *ranges, Dwarf_Die *die) {
+        Dwarf_Addr base, start, end, discarded_end = 0;
 
         /* Linkers leave the code that they discarded at address 0 or 1. */
         for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
@@ -47,7 +58,9 @@ static void ranges_add(GArray *ranges, Dwarf_Die *die) {
                         Range range = { start, end, dwarf_dieoffset(die) };
 
                         g_array_append_val(ranges, range);
-                }
+                } else if (start <= 1)
+                        discarded_end = MAX(discarded_end, end);
+        return discarded_end;
 }
 
 static int range_compare(const void *a, const void *b) {
@@ -89,14 +102,16 @@ bool scopes_find_unit(Scopes *scopes, uint64_t address, Dwarf_Die *ret) {
 }
 
 /* Functions can be defined inside namespaces, types, and other functions, as lambdas are. */
-static void index_functions(GArray *ranges, Dwarf_Die *parent, unsigned depth) {
+static void index_functions(Functions *functions, Dwarf_Die *parent, unsigned depth) {
+        uint64_t discarded_end;
         Dwarf_Die die;
 
         for (int r = dwarf_child(parent, &die); r == 0 && depth < NESTING_MAX;
              r = dwarf_siblingof(&die, &die))
                 switch (dwarf_tag(&die)) {
                 case DW_TAG_subprogram:
-                        ranges_add(ranges, &die);
+                        discarded_end = ranges_add(functions->ranges, &die);
+                        functions->discarded_end = MAX(functions->discarded_end, discarded_end);
                         __attribute__((fallthrough));
                 case DW_TAG_namespace:
                 case DW_TAG_module:
@@ -104,7 +119,7 @@ static void index_functions(GArray *ranges, Dwarf_Die *parent, unsigned depth) {
                 case DW_TAG_class_type:
                 case DW_TAG_structure_type:
                 case DW_TAG_union_type:
-                        index_functions(ranges, &die, depth + 1);
+                        index_functions(functions, &die, depth + 1);
                         break;
                 default:
                         break;
@@ -129,19 +144,29 @@ static size_t unit_size(Dwarf *dwarf, Dwarf_Die *unit) {
         return end - start;
 }
 
-size_t scopes_find(Scopes *scopes, Dwarf_Die *unit, uint64_t address, Dwarf_Die ret[static SCOPES_MAX]) {
+static const Functions *functions_of(Scopes *scopes, Dwarf_Die *unit) {
         void *key = GSIZE_TO_POINTER(dwarf_dieoffset(unit));
-        GArray *functions = g_hash_table_lookup(scopes->functions, key);
-        Dwarf_Die die;
-        size_t n = 0;
+        Functions *functions = g_hash_table_lookup(scopes->functions, key);
 
         if (!functions) {
-                functions = g_array_new(false, false, sizeof(Range));
+                functions = g_new(Functions, 1);
+                *functions = (Functions){ g_array_new(false, false, sizeof(Range)) };
                 index_functions(functions, unit, 0);
-                g_array_sort(functions, range_compare);
+                g_array_sort(functions->ranges, range_compare);
                 g_hash_table_insert(scopes->functions, key, functions);
                 scopes->parsed_bytes += UNIT_OVERHEAD + unit_size(scopes->dwarf, unit);
         }
+        return functions;
+}
+
+Dwarf_Line *scopes_find_line(Scopes *scopes, Dwarf_Die *unit, uint64_t address) {
+        return address > functions_of(scopes, unit)->discarded_end ? dwarf_getsrc_die(unit, address) : NULL;
+}
+
+size_t scopes_find(Scopes *scopes, Dwarf_Die *unit, uint64_t address, Dwarf_Die ret[static SCOPES_MAX]) {
+        const GArray *functions = functions_of(scopes, unit)->ranges;
+        Dwarf_Die die;
+        size_t n = 0;
 
         for (bool found = ranges_find(scopes, functions, address, &die); found && n < SCOPES_MAX;
              found = enter_child(&die, address))

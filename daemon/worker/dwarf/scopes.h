@@ -19,5 +19,8 @@ size_t scopes_take_parsed_bytes(Scopes *scopes);
 
 bool scopes_find_unit(Scopes *scopes, uint64_t address, Dwarf_Die *ret);
 
+/* NULL where code that the linker discarded claims the address too, since libdw mixes their lines. */
+Dwarf_Line *scopes_find_line(Scopes *scopes, Dwarf_Die *unit, uint64_t address);
+
 /* The function first, then each call inlined into the one before. Returns how many. */
 size_t scopes_find(Scopes *scopes, Dwarf_Die *unit, uint64_t address, Dwarf_Die ret[static SCOPES_MAX]);
