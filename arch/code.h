@@ -75,6 +75,7 @@ typedef struct SignalTrampoline {
          * at the end during the system call. */
         int first, last;
         uint16_t offsets[ARCH_REGISTER_COUNT]; /* from sp; 0 for a register that is not saved */
+        bool ends_stack;                       /* It is what a function from makecontext() returns to. */
 } SignalTrampoline;
 
 /* Ends with a size of 0. */

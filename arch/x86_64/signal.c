@@ -22,6 +22,8 @@ const SignalTrampoline arch_signal_trampolines[] = {
           9,
           { AT_64(13), AT_64(12), AT_64(14), AT_64(11), AT_64(9), AT_64(8), AT_64(10), AT_64(15), AT_64(0),
             AT_64(1), AT_64(2), AT_64(3), AT_64(4), AT_64(5), AT_64(6), AT_64(7), AT_64(16) } },
+        /* mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
+        { EM_X86_64, 10, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", -1, -1, .ends_stack = true },
         { SIGRETURN_32, -1, 0, CONTEXT_32(4) },
         { SIGRETURN_32, 1, 8, CONTEXT_32(0) },
         /* mov $173, %eax; int $0x80. Three arguments, a siginfo and the head of a ucontext come first. */

@@ -1,5 +1,6 @@
 #include <elf.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
@@ -126,6 +127,22 @@ static int open_on_host(const Locator *locator, struct stat *st) {
                                                                                              -ENOENT;
 }
 
+static int open_link(const Locator *locator, const char *link, struct stat *st) {
+        _cleanup_close_ int fd = keep_if_regular(open(link, O_PATH | O_CLOEXEC), st);
+
+        return fd >= 0 && is_mapped_file(locator, fd, st) ? fd_take(&fd) : -ENOENT;
+}
+
+/* madvise() and mlock() split a mapping with no record. */
+static int open_first_piece(const Locator *locator, struct stat *st) {
+        g_autofree char *pattern =
+                g_strdup_printf("/proc/%" PRIu32 "/map_files/%" PRIx64 "-*", locator->tid, locator->start);
+        _cleanup_(globfree) glob_t links = {};
+
+        return glob(pattern, GLOB_NOSORT, NULL, &links) == 0 ? open_link(locator, links.gl_pathv[0], st) :
+                                                               -ENOENT;
+}
+
 /* Works for deleted and replaced files too, as long as the process lives. */
 static int open_through_mapping(const Locator *locator, struct stat *st) {
         char mapping[96], exe[64];
@@ -134,14 +151,13 @@ static int open_through_mapping(const Locator *locator, struct stat *st) {
                  locator->start, locator->end);
         snprintf(exe, sizeof(exe), "/proc/%" PRIu32 "/exe", locator->tid);
 
-        const char *const links[] = { mapping, exe };
-        FOREACH_ARRAY (link, links, locator->tid != 0 ? G_N_ELEMENTS(links) : 0) {
-                _cleanup_close_ int fd = keep_if_regular(open(*link, O_PATH | O_CLOEXEC), st);
+        if (locator->tid == 0)
+                return -ENOENT;
 
-                if (fd >= 0 && is_mapped_file(locator, fd, st))
-                        return fd_take(&fd);
-        }
-        return -ENOENT;
+        int fd = open_link(locator, mapping, st);
+        if (fd < 0)
+                fd = open_link(locator, exe, st);
+        return fd < 0 ? open_first_piece(locator, st) : fd;
 }
 
 static int open_through_roots(const Locator *locator, struct stat *st) {

@@ -90,6 +90,8 @@ static void apply_process(Tasks *tasks, const Inspection *inspection) {
         Process *process = inspection->thread->process;
         g_autoptr(Mappings) from_records = process->mappings;
 
+        g_free(process->exe);
+        process->exe = snapshot->exe ? path_without_deleted(snapshot->exe) : NULL;
         process->mappings = mappings_new();
         for (unsigned i = 0; snapshot->mappings && i < snapshot->mappings->len; i++) {
                 const MmapRecord *mmap = &g_array_index(snapshot->mappings, MmapRecord, i);
@@ -103,9 +105,8 @@ static void apply_process(Tasks *tasks, const Inspection *inspection) {
         const Thread *leader = table_find(tasks, process->pid);
         if (!leader || !(leader->known & THREAD_NAME))
                 strcpy(process->comm, snapshot->comm);
-        g_free(process->exe);
-        process->exe = snapshot->exe ? path_without_deleted(snapshot->exe) : NULL;
-        process->complete = true;
+        /* A leader that has exited shows no memory. That is then left for a thread that is sampled. */
+        process->complete = snapshot->exe || !snapshot->is_exiting;
         process_changed(process);
 }
 

@@ -142,3 +142,21 @@ bool mappings_add(Mappings **p, const Mapping *mapping) {
         mappings->n = n;
         return has_room;
 }
+
+void mappings_mend(Mappings **mappings, uint64_t address, const char *path) {
+        const Mapping *hole = mappings_find(*mappings, address);
+        if (!hole || hole->file)
+                return;
+
+        const Mapping *before = mappings_find(*mappings, hole->start - 1),
+                      *after = mappings_find(*mappings, hole->end);
+        if (!before || !after || !before->file || !after->file ||
+            before->file->inode != after->file->inode ||
+            before->start - before->offset != after->start - after->offset ||
+            !g_str_equal(before->file->path, path))
+                return;
+
+        Mapping whole = mapping_part(before, before->start, after->end);
+        mappings_add(mappings, &whole);
+        mapped_file_unref(whole.file);
+}

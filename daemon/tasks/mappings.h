@@ -60,4 +60,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mappings, mappings_unref)
  * cuts, but is not kept, and false is returned. */
 bool mappings_add(Mappings **mappings, const Mapping *added);
 
+/* Programs copy their code to anonymous huge pages. If the address is in such a hole in the file, gives it
+ * back to the file. */
+void mappings_mend(Mappings **mappings, uint64_t address, const char *path);
+
 const Mapping *mappings_find(const Mappings *mappings, uint64_t address);

@@ -103,6 +103,12 @@ void table_set_facts(Tasks *tasks, Thread *thread, const TaskHints *facts) {
 void process_add_mapping(Process *process, const MmapRecord *mmap, MappedFile *file) {
         if (!mappings_add(&process->mappings, &(Mapping){ mmap->start, mmap->end, mmap->offset, file }))
                 status_add(&tasks_dropped_mappings, 1);
+
+        /* Not for a library, whose place a JIT may have taken since it was unloaded. */
+        if (process->exe) {
+                mappings_mend(&process->mappings, mmap->start - 1, process->exe);
+                mappings_mend(&process->mappings, mmap->start, process->exe);
+        }
 }
 
 static void thread_mark_exited(Tasks *tasks, Thread *thread, nsec_t time) {

@@ -41,6 +41,40 @@ def test_a_binary_that_changed_while_it_ran(shared_daemon, spawn, workload, tmp_
     assert count(shared_daemon.wait_for_stacks(50, "after_input", "inner", pid=process.pid), "other") == 0
 
 
+def test_a_deleted_library_whose_mapping_was_split(shared_daemon, spawn, tmp_path):
+    source = """
+#include <sys/mman.h>
+__attribute__((aligned(65536))) void split(void) { madvise(split, 1, MADV_DONTDUMP); }
+void spin(void) { for (volatile long i = 0;; i++); }
+"""
+    script = (
+        "import ctypes, os, sys; c = ctypes.CDLL(sys.argv[1]); os.unlink(sys.argv[1]); c.split(); c.spin()"
+    )
+    (tmp_path / "split.c").write_text(source)
+    subprocess.run(["gcc", "-shared", "-fPIC", "split.c", "-o", "split.so"], cwd=tmp_path, check=True)
+    process = spawn("/usr/bin/python3", "-c", script, tmp_path / "split.so")
+    shared_daemon.wait_for_stacks(30, "spin", pid=process.pid)
+
+
+def test_programs_that_changed_before_and_after_perfd_started(start_daemon, spawn, workload):
+    early = spawn(workload("moved"), 60, "text", **PIPES)
+    early.stdout.readline()
+    leaderless = spawn(workload("chain"), 60, "leader")
+    wait_for(lambda: ") Z " in Path(f"/proc/{leaderless.pid}/stat").read_text())
+
+    daemon = start_daemon(frequency=499)
+    daemon.wait_for_stacks(30, "thread_main", "inner", pid=leaderless.pid)
+    for process in (early, spawn(workload("moved"), 60, "text", **PIPES)):
+        daemon.wait_for_stacks(30, "main", "caller", "copied", pid=process.pid)
+
+
+def test_a_stack_from_makecontext_is_complete(shared_daemon, spawn, workload):
+    stacks = shared_daemon.wait_for_stacks(
+        30, "caller", "copied", pid=spawn(workload("moved"), 60, "stack").pid
+    )
+    assert not [stack for stack in stacks if stack.has("copied") and stack.truncated]
+
+
 def test_a_file_that_was_written_over_never_lends_its_names(shared_daemon, spawn, workload, tmp_path):
     """Each run is gone, and its inode holds the other program, before its samples are read."""
     pids = {"inner": [], "other": []}

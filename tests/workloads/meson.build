@@ -7,6 +7,7 @@ workloads = [
         ['deep', 'deep.c', ['-fno-stack-clash-protection'], threads],
         ['deep-fp', 'deep.c', ['-fno-omit-frame-pointer', '-mno-omit-leaf-frame-pointer'], threads],
         ['forks', 'forks.c', [], []],
+        ['moved', 'moved.c', [], []],
         ['shift', 'shift.c', [], []],
 ]
 if not meson.is_cross_build()

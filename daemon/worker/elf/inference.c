@@ -59,7 +59,10 @@ static bool find_trampoline(const Text *text, uint64_t address, Answer *answer) 
                         const uint8_t *bytes = text_bytes(text, start, trampoline->size);
 
                         if (bytes && memcmp(bytes, trampoline->code, trampoline->size) == 0) {
-                                set_signal_rule(text->abi, trampoline, answer);
+                                if (trampoline->ends_stack)
+                                        answer->span.rule = (UnwindRule){ RULE_OUTERMOST };
+                                else
+                                        set_signal_rule(text->abi, trampoline, answer);
                                 answer->span.function = start - 1;
                                 answer_narrow(answer, start + trampoline->first,
                                               start + trampoline->last + 1);
