@@ -109,6 +109,16 @@ def test_chain(shared_daemon, play, tier):
     )
 
 
+def test_names_outside_ascii(shared_daemon, spawn, jdk, tmp_path):
+    name = "\u00e9\u8ba1\U0001d465\U00020bb7"
+    main = f"public static void main(String[] words) {{ {name}(); }}"
+    source = f"class Names {{ static volatile int n; static void {name}() {{ for (;;) n++; }} {main} }}"
+    (tmp_path / "Names.java").write_text(source, encoding="utf-8")
+    subprocess.run([jdk.home / "bin/javac", "-encoding", "utf-8", tmp_path / "Names.java"], check=True)
+    process = spawn(jdk.java, "-XX:+PerfDisableSharedMem", "-cp", tmp_path, "Names")
+    shared_daemon.wait_for_stacks(30, "Names.main", f"Names.{name}", pid=process.pid)
+
+
 def test_on_stack_replacement(shared_daemon, play):
     path = ("Scenes.main", "Scenes.loop")
     assert_sound(shared_daemon.wait_for_stacks(200, *path, **play("loop")), path)

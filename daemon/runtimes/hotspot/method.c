@@ -21,13 +21,30 @@ static uint64_t follow(Target *target, uint64_t address, Entry *witnessed) {
         return word;
 }
 
+/* Modified UTF-8 writes a character beyond 16 bits as two surrogates, of three bytes each. */
+static char *text_from_modified_utf8(const uint8_t *bytes, size_t n) {
+        g_autoptr(GString) text = g_string_sized_new(n);
+
+        for (const uint8_t *p = bytes; p < bytes + n;)
+                if (bytes + n - p >= 6 && p[0] == 0xed && p[1] >> 4 == 0xa && p[3] == 0xed &&
+                    p[4] >> 4 == 0xb) {
+                        gunichar high = (p[1] & 0xf) << 6 | (p[2] & 0x3f),
+                                 low = (p[4] & 0xf) << 6 | (p[5] & 0x3f);
+
+                        g_string_append_unichar(text, 0x10000 + (high << 10) + low);
+                        p += 6;
+                } else
+                        g_string_append_c(text, (char) *p++);
+        return g_utf8_make_valid(text->str, (ssize_t) text->len);
+}
+
 /* Follows a pointer to a Symbol. */
 static char *read_symbol(const Layout *layout, Target *target, uint64_t pointer, Entry *witnessed) {
         uint64_t symbol = follow(target, pointer, witnessed);
         size_t length = layout_fetch(layout, target, symbol, FIELD_SYMBOL_LENGTH);
         size_t length_at = layout->offsets[FIELD_SYMBOL_LENGTH],
                body_at = layout->offsets[FIELD_SYMBOL_BODY];
-        char bytes[STRUCT_SIZE_MAX + NAME_SIZE_MAX];
+        uint8_t bytes[STRUCT_SIZE_MAX + NAME_SIZE_MAX];
 
         /* A count of references comes before the length, and would not do as a witness. */
         length = MIN(length, NAME_SIZE_MAX);
@@ -38,8 +55,8 @@ static char *read_symbol(const Layout *layout, Target *target, uint64_t pointer,
                 entry_add_witness(witnessed, symbol + length_at, bytes, body_at - length_at + length);
 
         /* Modified UTF-8 has no zero bytes. */
-        const char *body = bytes + body_at - length_at;
-        return memchr(body, '\0', length) ? NULL : g_utf8_make_valid(body, (ssize_t) length);
+        const uint8_t *body = bytes + body_at - length_at;
+        return memchr(body, '\0', length) ? NULL : text_from_modified_utf8(body, length);
 }
 
 /* A hidden class has its address appended to its name, and 17 also numbers lambdas as it meets them. */
