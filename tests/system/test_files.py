@@ -75,6 +75,18 @@ def test_a_stack_from_makecontext_is_complete(shared_daemon, spawn, workload):
     assert not [stack for stack in stacks if stack.has("copied") and stack.truncated]
 
 
+def test_an_entry_point_that_ends_in_a_return_is_outermost(shared_daemon, spawn, tmp_path):
+    source = """
+asm(".globl _start; _start: pop %rsi; and $-16, %rsp; call spin; ret");
+asm(".type _start, @function; .size _start, . - _start");
+void spin(void) { for (volatile long i = 0;; i++); }
+"""
+    (tmp_path / "bare.c").write_text(source)
+    subprocess.run(["gcc", "-nostdlib", "-static", "bare.c", "-o", "bare"], cwd=tmp_path, check=True)
+    stacks = shared_daemon.wait_for_stacks(30, "_start", "spin", pid=spawn(tmp_path / "bare").pid)
+    assert not [stack for stack in stacks if stack.has("spin") and stack.truncated]
+
+
 def test_a_file_that_was_written_over_never_lends_its_names(shared_daemon, spawn, workload, tmp_path):
     """Each run is gone, and its inode holds the other program, before its samples are read."""
     pids = {"inner": [], "other": []}

@@ -186,10 +186,13 @@ static Verdict follow_call(Tracer *tracer, Path *path, const Instruction *call) 
 
 static Verdict follow_return(Tracer *tracer, const Path *path) {
         const FrameState *frame = &path->frame;
+        bool has_lost_sp = frame->registers[frame->abi->sp].base != frame->abi->sp;
 
+        /* Some libraries give any function as their entry point. A return straight after a call, with sp
+         * never put back, is one that is not reached. */
         if (path->is_outermost)
-                return VERDICT_REFUTED; /* Some libraries give any function as their entry point. */
-        if (frame->registers[frame->abi->sp].base != frame->abi->sp)
+                return has_lost_sp && path->address == path->call_end ? VERDICT_PATH_ENDS : VERDICT_REFUTED;
+        if (has_lost_sp)
                 return VERDICT_PATH_ENDS;
         if (is_as_at_entry(frame) && frame_state_keeps(frame, frame->abi->link)) {
                 tracer->borne_out = true;
