@@ -392,9 +392,8 @@ static void test_full_disk(void **state) {
         }
 }
 
-static void test_read_only_disk(void **state) {
-        Fixture *fixture = *state;
-
+/* Leaves 400 seconds on the disk, and the next 700 in memory. */
+static void feed_onto_read_only_disk(Fixture *fixture) {
         mount_disk(fixture, 0);
         fixture_open(fixture);
         feed(fixture, 0, 400);
@@ -403,6 +402,12 @@ static void test_read_only_disk(void **state) {
         mount_disk(fixture, MS_REMOUNT | MS_RDONLY);
         fixture_open(fixture);
         feed(fixture, 400, 1100);
+}
+
+static void test_read_only_disk(void **state) {
+        Fixture *fixture = *state;
+
+        feed_onto_read_only_disk(fixture);
         assert_history_is_off("Read-only");
         assert_holds_seconds(fixture, 700);
 
@@ -418,14 +423,7 @@ static void test_read_only_disk(void **state) {
 static void test_stop_just_after_the_disk_is_back(void **state) {
         Fixture *fixture = *state;
 
-        mount_disk(fixture, 0);
-        fixture_open(fixture);
-        feed(fixture, 0, 400);
-        fixture_close(fixture);
-
-        mount_disk(fixture, MS_REMOUNT | MS_RDONLY);
-        fixture_open(fixture);
-        feed(fixture, 400, 1100);
+        feed_onto_read_only_disk(fixture);
         mount_disk(fixture, MS_REMOUNT);
         fixture_open(fixture);
         assert_holds_seconds(fixture, 1100);
