@@ -49,8 +49,7 @@ int main(int argc, char *argv[]) {
         if (argc != 7)
                 return EXIT_FAILURE;
 
-        /* As perfd sets them. */
-        mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+        /* As perfd sets it. */
         mallopt(M_ARENA_MAX, 2);
 
         HostSize size = { strtoul(argv[1], NULL, 10), strtoul(argv[2], NULL, 10),

@@ -1,5 +1,4 @@
 /* perfd-synthetic: perfd's store and server on made-up samples, with no collector. */
-#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -108,7 +107,6 @@ int main(int argc, char **argv) {
         g_autoptr(GError) failure = NULL;
         Error error;
 
-        mallopt(M_MMAP_THRESHOLD, 256 * KIB); /* as in perfd */
         scene_start = clock_now(CLOCK_REALTIME) / NSEC_PER_MINUTE * 60 - 240;
         g_option_context_add_main_entries(context, options, NULL);
 
