@@ -128,7 +128,6 @@ static void print_marks(json_object *counters, char **by) {
         table_print(scaled, stdout);
 }
 
-/* A machine with no PMU lacks them all for one reason. */
 /* Without the event's own name, so that equal reasons can be merged. */
 static GString *reason_of(json_object *item) {
         GString *reason = g_string_new(json_string(item, "reason"));
@@ -138,6 +137,7 @@ static GString *reason_of(json_object *item) {
         return reason;
 }
 
+/* A machine with no PMU lacks them all for one reason. */
 static void print_unsupported(json_object *unsupported) {
         g_autoptr(GString) events = g_string_new(NULL);
 

@@ -78,17 +78,25 @@ static json_object *ratios_to_json(const Counters *counters, const Caller *calle
         return array;
 }
 
+/* NULL for a feature that is not a counter. */
+static const char *counter_of(const StatusFeature *feature) {
+        return g_str_has_prefix(feature->name, FEATURE_PREFIX) ? feature->name + strlen(FEATURE_PREFIX) :
+                                                                 NULL;
+}
+
 /* For an event that has no rows. One that has may be from an earlier config. */
 static int check_event(const char *event, Error *error) {
         g_autoptr(GPtrArray) features = status_features();
         g_autoptr(GString) known = g_string_new(NULL);
 
         FOREACH_POINTER (StatusFeature, feature, features) {
-                if (!g_str_has_prefix(feature->name, FEATURE_PREFIX))
+                const char *counter = counter_of(feature);
+
+                if (!counter)
                         continue;
-                if (g_str_equal(feature->name + strlen(FEATURE_PREFIX), event))
+                if (g_str_equal(counter, event))
                         return 0;
-                g_string_append_printf(known, " %s", feature->name + strlen(FEATURE_PREFIX));
+                g_string_append_printf(known, " %s", counter);
         }
         return error_set(error, EINVAL, "\"%.100s\" is not counted; the counters are:%s", event, known->str);
 }
@@ -98,14 +106,16 @@ static json_object *unsupported_to_json(const char *event) {
         g_autoptr(GPtrArray) features = status_features();
         json_object *array = json_object_new_array();
 
-        FOREACH_POINTER (StatusFeature, feature, features)
-                if (feature->reason && g_str_has_prefix(feature->name, FEATURE_PREFIX) &&
-                    (!event || g_str_equal(feature->name + strlen(FEATURE_PREFIX), event))) {
+        FOREACH_POINTER (StatusFeature, feature, features) {
+                const char *counter = counter_of(feature);
+
+                if (feature->reason && counter && (!event || g_str_equal(counter, event))) {
                         json_object *object = json_append(array, json_object_new_object());
 
-                        json_set_string(object, "event", feature->name + strlen(FEATURE_PREFIX));
+                        json_set_string(object, "event", counter);
                         json_set_string(object, "reason", feature->reason);
                 }
+        }
         return array;
 }
 
