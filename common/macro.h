@@ -49,6 +49,11 @@
                 low_;                                                                                       \
         })
 
+/* Where a key belongs in a table of 2^bits slots. */
+static inline size_t hash_index(uint64_t key, unsigned bits) {
+        return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
 /* Returns -EBADF, so that `fd = fd_close(fd)` also marks the variable as closed. Keeps errno. */
 static inline int fd_close(int fd) {
         if (fd >= 0) {

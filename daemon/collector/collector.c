@@ -127,7 +127,9 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
 }
 
 static int on_rings(sd_event_source *source, int fd, uint32_t events, void *userdata) {
-        return on_timer(source, 0, userdata);
+        Collector *collector = userdata;
+
+        return stream_set_is_filling(collector->streams) ? on_timer(source, 0, collector) : 0;
 }
 
 static int on_offload(sd_event_source *source, int fd, uint32_t events, void *userdata) {

@@ -57,6 +57,12 @@ static void channel_close(Channel *channel) {
         channel->fd = channel->stream->spec.fds ? -EBADF : fd_close(channel->fd);
 }
 
+static int watch(StreamSet *set, int fd, Channel *channel) {
+        struct epoll_event event = { .events = EPOLLIN | EPOLLET, .data.ptr = channel };
+
+        return negative_errno(epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, fd, &event));
+}
+
 static int channel_set_up(Channel *channel, Error *error) {
         const StreamSpec *spec = &channel->stream->spec;
 
@@ -73,7 +79,7 @@ static int channel_set_up(Channel *channel, Error *error) {
         status_add(&rings_perf_bytes, (int64_t) channel->ring.size);
 
         if (!spec->attr.write_backward)
-                r = stream_set_watch(channel->stream->set, channel->fd);
+                r = watch(channel->stream->set, channel->fd, channel);
         if (r >= 0 && spec->on_open)
                 r = spec->on_open(spec->userdata, channel->cpu, channel->fd);
         if (r >= 0)
@@ -232,16 +238,35 @@ static void heap_sift_down(GPtrArray *heap, size_t parent) {
         }
 }
 
+/* The kernel wakes its reader each time that it has written as much as the watermark, however much of that
+ * has been read. So this asks whether the ring has room to spare at the next wake-up. */
+static bool channel_is_filling(const Channel *channel) {
+        uint64_t watermark = channel->stream->spec.attr.wakeup_watermark;
+        Ring ring = channel->ring;
+
+        ring_begin(&ring);
+        return ring.end - ring.position >= MIN(watermark, ring.size - watermark) / 2;
+}
+
+bool stream_set_is_filling(StreamSet *set) {
+        struct epoll_event events[64];
+        bool is_filling = false;
+        int n;
+
+        do {
+                n = epoll_wait(set->epoll_fd, events, G_N_ELEMENTS(events), 0);
+                FOREACH_ARRAY (event, events, MAX(n, 0))
+                        is_filling |= !event->data.ptr || channel_is_filling(event->data.ptr);
+        } while (n == G_N_ELEMENTS(events));
+        return is_filling;
+}
+
 /* A task finishes writing one record before it can cause the next, on any CPU. So heads that are loaded
  * after `until` has passed take in the cause of every record from before it, and no safety margin is needed.
  */
 void stream_set_drain(StreamSet *set, nsec_t until) {
         GPtrArray *heap = set->heap;
-        struct epoll_event events[64];
         int64_t n_records = 0;
-
-        while (epoll_wait(set->epoll_fd, events, G_N_ELEMENTS(events), 0) == G_N_ELEMENTS(events))
-                continue;
 
         FOREACH_POINTER (Stream, stream, set->streams)
                 FOREACH_ARRAY (channel, stream->channels, set->n_cpus) {
@@ -346,9 +371,7 @@ void stream_set_feed(StreamSet *set, const StreamFeed *feed) {
 }
 
 int stream_set_watch(StreamSet *set, int fd) {
-        struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-
-        return negative_errno(epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, fd, &event));
+        return watch(set, fd, NULL);
 }
 
 int stream_set_fd(const StreamSet *set) {

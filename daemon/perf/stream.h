@@ -49,8 +49,10 @@ int stream_set_new(StreamSet **ret);
 void stream_set_free(StreamSet *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(StreamSet, stream_set_free)
 
-/* Readable when a ring is filling up. */
+/* Readable when a ring may be filling up. */
 int stream_set_fd(const StreamSet *set);
+/* Takes the wake-ups, and returns whether any of them calls for a drain. */
+bool stream_set_is_filling(StreamSet *set);
 /* Adds another descriptor's wake-ups to those of the rings, until it is closed. */
 int stream_set_watch(StreamSet *set, int fd);
 

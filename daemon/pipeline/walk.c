@@ -2,34 +2,42 @@
 #include "daemon/pipeline/regex-jit.h"
 #include "daemon/unwind/unwind.h"
 
+/* After so many known places in a row, a first guess takes the rest of the stack to be known too. */
+#define KNOWN_RUN_MAX 4
+
 typedef struct Guess {
         Symbols *symbols;
         const AddressSpace *space;
-        bool whole;
+        bool is_first, met_unidentified;
+        unsigned known_run;
 } Guess;
 
-static void guess_visit(void *userdata, uint64_t address) {
+static bool guess_visit(void *userdata, uint64_t address) {
         Guess *guess = userdata;
+        Code code;
 
-        guess->whole &= symbols_prefetch(guess->symbols, guess->space, address);
+        CodeState state = symbols_prefetch(guess->symbols, guess->space, address, &code);
+        guess->met_unidentified |= code.is_unidentified;
+        if (state != CODE_UNMAPPED)
+                guess->known_run = state == CODE_PENDING ? 0 : guess->known_run + 1;
+        return !guess->is_first || guess->known_run < KNOWN_RUN_MAX;
 }
 
-/* Asks at once for every word on the stack that points into code, so that a cold stack does not cost a round
- * trip a frame. Mostly only the innermost address is new, so that alone does not set it off. */
-static void guess_callers(const Unwinder *unwinder,
-                          Symbols *symbols,
-                          const AddressSpace *space,
-                          bool innermost,
-                          Guessing *guessing) {
+/* Asks at once for the words on the stack that point into code, so that a cold stack does not cost a round
+ * trip a frame. */
+static void
+guess_callers(const Unwinder *unwinder, Symbols *symbols, const AddressSpace *space, Guessing *guessing) {
         const Mappings *mappings = space->mappings;
-        Guess guess = { symbols, space, .whole = true };
+        const Registers *registers = &unwinder->registers;
+        Guess guess = { symbols, space, .is_first = guessing->reached == 0 };
 
-        if (*guessing == GUESS_DONE || (innermost && *guessing == GUESS_NOT_YET))
+        if (registers->values[registers->abi->sp] < guessing->reached)
                 return;
 
-        unwinder_guess(unwinder, mappings->items[0].start, mappings->items[mappings->n - 1].end, guess_visit,
-                       &guess);
-        *guessing = guess.whole ? GUESS_DONE : GUESS_NEXT_TIME;
+        uint64_t reached = unwinder_guess(unwinder, mappings->items[0].start,
+                                          mappings->items[mappings->n - 1].end, guess_visit, &guess);
+        if (!guess.met_unidentified)
+                guessing->reached = reached;
 }
 
 /* One pass over a stack. */
@@ -51,12 +59,14 @@ static bool end_with(Pass *pass, WalkEnd end) {
         return false;
 }
 
-static bool append(Stack *stack, const FrameList *frames, bool hidden) {
-        if (stack->n_frames + frames->n > STACK_DEPTH_MAX)
+static bool append(Stack *stack, FrameList frames, bool hidden) {
+        if (stack->n_frames + frames.n > STACK_DEPTH_MAX)
                 return false;
 
-        FOREACH_ARRAY (frame, frames->items, frames->n)
+        FOREACH_ARRAY (frame, frames.items, frames.n) {
+                __builtin_prefetch(frame);
                 stack->frames[stack->n_frames++] = hidden ? runtimes_hide(stack->runtimes, frame) : frame;
+        }
         return true;
 }
 
@@ -75,14 +85,17 @@ static bool step_native(Pass *pass, bool innermost, bool hidden) {
                         return end_with(pass, WALK_PENDING);
         }
         if (state == CODE_PENDING && pass->guessing) {
-                guess_callers(&pass->unwinder, pass->symbols, pass->space, innermost, pass->guessing);
+                /* Mostly only the innermost address is new. */
+                if (!innermost || code.is_unidentified)
+                        guess_callers(&pass->unwinder, pass->symbols, pass->space, pass->guessing);
                 return end_with(pass, WALK_PENDING);
         }
         if (state == CODE_UNMAPPED && !innermost)
                 return end_with(pass, WALK_NO_MAPPING); /* It was no return address. */
 
         walk->coarse |= state == CODE_COARSE;
-        if (!append(&walk->stack, code.frames ?: symbols_unknown(pass->symbols, pass->space, address),
+        if (!append(&walk->stack,
+                    code.frames.n > 0 ? code.frames : symbols_unknown(pass->symbols, pass->space, address),
                     hidden))
                 return end_with(pass, WALK_TOO_DEEP);
         if (!code.rule)

@@ -21,11 +21,9 @@ typedef struct Walk {
         bool unconfirmed; /* see runtimes_confirm() */
 } Walk;
 
-/* How much a walk that misses the cache asks for. Kept from one attempt at a sample to the next. */
-typedef enum Guessing {
-        GUESS_NOT_YET,
-        GUESS_NEXT_TIME,
-        GUESS_DONE,
+/* What a walk that missed the cache has asked for. Kept from one attempt at a sample to the next. */
+typedef struct Guessing {
+        uint64_t reached; /* an address on the stack */
 } Guessing;
 
 /* The frames last until the next walk. guessing is NULL for the last attempt. */

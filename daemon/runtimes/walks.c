@@ -74,12 +74,12 @@ bool runtime_find_code(RuntimeWalk *walk, Code *ret) {
         uint64_t address = unwinder_address(walk->unwinder);
 
         symbols_find(symbols, walk->space, address, ret);
-        if (ret->rule && !ret->frames)
+        if (ret->rule && ret->frames.n == 0)
                 ret->frames = symbols_unknown(symbols, walk->space, address);
         return ret->rule != NULL;
 }
 
 void runtime_append_hidden(RuntimeWalk *walk, const Code *code) {
-        FOREACH_ARRAY (frame, code->frames->items, code->frames->n)
+        FOREACH_ARRAY (frame, code->frames.items, code->frames.n)
                 stack_append(walk->stack, runtimes_hide(walk->stack->runtimes, frame));
 }

@@ -8,6 +8,8 @@
 /* Room past the budget in each array, for the sample that crosses it. */
 #define SLACK (2 * MIB)
 
+#define NEAR_LEVELS 8u
+
 STATUS_COUNTER(store,
                unnamed_frames,
                "Frames stored without their names because one stack had too much text");
@@ -139,8 +141,32 @@ static uint32_t intern_location(Intake *intake, const Frame *frame) {
         return index;
 }
 
+/* The node of the longest prefix that has one. Mostly only the last few frames are new, so the search starts
+ * from there. */
+static uint32_t find_prefix(const Keys *nodes, const uint64_t *prefixes, size_t depth, size_t *ret_level) {
+        size_t known = 0, unknown = depth + 1;
+        uint32_t node = 0;
+
+        for (size_t level = depth - MIN(depth, NEAR_LEVELS); level < depth; level++)
+                table_prefetch(nodes, &prefixes[level + 1], sizeof(uint64_t));
+
+        for (size_t level = depth, stride = 1; level > known; stride *= 2) {
+                uint32_t found = keys_find(nodes, prefixes[level]);
+
+                if (found == NONE)
+                        unknown = level;
+                else {
+                        known = level;
+                        node = found;
+                }
+                level = MAX((known + unknown) / 2, known == 0 ? unknown - MIN(stride, unknown) : 0);
+        }
+        *ret_level = known;
+        return node;
+}
+
 /* Nodes are found by a hash of their whole path. So a known stack costs one look-up, and the known part of a
- * new one a binary search, where a walk down the tree would miss the cache at every frame. */
+ * new one a short search, where a walk down the tree would miss the cache at every frame. */
 uint32_t intake_stack(Intake *intake, const Sample *sample) {
         size_t n_frames = MIN(sample->n_frames, STACK_DEPTH_MAX);
         size_t depth = n_frames + (sample->truncated || sample->n_frames > n_frames);
@@ -152,18 +178,11 @@ uint32_t intake_stack(Intake *intake, const Sample *sample) {
         for (size_t level = depth - n_frames; level < depth; level++)
                 prefixes[level + 1] = hash_mix(prefixes[level], sample->frames[depth - 1 - level]->key);
 
-        uint32_t node = 0;
-        size_t known = 0;
-        for (size_t unknown = depth + 1, level = depth; level > known; level = (known + unknown) / 2) {
-                uint32_t found = keys_find(&intake->nodes, prefixes[level]);
+        FOREACH_ARRAY (frame, sample->frames, MIN(n_frames, NEAR_LEVELS / 2))
+                table_prefetch(&intake->locations, &(*frame)->key, sizeof(uint64_t));
 
-                if (found == NONE)
-                        unknown = level;
-                else {
-                        known = level;
-                        node = found;
-                }
-        }
+        size_t known;
+        uint32_t node = find_prefix(&intake->nodes, prefixes, depth, &known);
 
         for (size_t level = known; level < depth; level++) {
                 table_prefetch(&intake->nodes, &prefixes[level + 1], sizeof(uint64_t));

@@ -10,7 +10,7 @@
 
 #define COMPANIONS_MAX 2 /* the debug file, and the one that it shares with others */
 
-#define SHORTCUT_BITS 13
+#define SHORTCUT_SET_BITS 12
 
 typedef struct Image Image;
 
@@ -68,11 +68,16 @@ typedef struct Binding {
 
 /* A place whose rule and frames are final, for as long as its image's spans last. */
 typedef struct Shortcut {
-        uint64_t source;
-        uint32_t generation, offset;
+        uint64_t epoch; /* the layer's source and generation */
+        uint32_t offset, n_frames;
+        const Frame *frames;
         const Rule *rule;
-        const FrameList *frames;
 } Shortcut;
+
+typedef struct ShortcutSet {
+        _Alignas(CACHE_LINE_SIZE) Shortcut newer;
+        Shortcut older;
+} ShortcutSet;
 
 struct Symbols {
         Offload *offload;
@@ -80,7 +85,7 @@ struct Symbols {
         GHashTable *images; /* by key */
         Image *vdso;        /* of 64-bit processes, once it has been met */
         GPtrArray *wanting; /* of Layer, each with a reference to its image */
-        GPtrArray *scratch; /* of FrameList, made for the current walk */
+        GPtrArray *scratch; /* of Frame, made for the current walk */
         GPtrArray *sought;  /* of lists of names */
         uint64_t last_source;
         char *debuginfod_urls, *download_folder;
@@ -91,7 +96,7 @@ struct Symbols {
         unsigned n_detail_jobs;
         /* perfd runs briefly between others, with cold caches. Here a frame misses them once, not six times.
          */
-        Shortcut shortcuts[1 << SHORTCUT_BITS];
+        ShortcutSet shortcuts[1 << SHORTCUT_SET_BITS];
 };
 
 /* Finds or makes it, and adds a reference. */

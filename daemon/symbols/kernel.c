@@ -7,7 +7,8 @@
 
 /* No record tells of modules, so samples in them have the list checked this often. */
 #define MODULES_CHECK_INTERVAL NSEC_PER_SEC
-#define FRAMES_MAX 16384
+#define FRAMES_MAX 8192
+#define RECENT_BITS 12
 #define READ_BUFFER_SIZE (64 * KIB)
 
 #define KERNEL_FILE "[kernel]"
@@ -17,18 +18,24 @@ typedef struct Landmark {
         KernelActivity activity;
 } Landmark;
 
+typedef struct RecentAddress {
+        uint64_t address;
+        const Frame *frame;
+} RecentAddress;
+
 struct Kernel {
         Offload *offload;
         Kallsyms *kallsyms; /* NULL if they cannot be had */
         GArray *landmarks;
         BpfPrograms *programs;
-        GHashTable *frames; /* by address */
-        GHashTable *by_symbol;
+        GHashTable *by_symbol; /* of Frame */
         Frame *unnamed;
 
         uint64_t modules_key;
         nsec_t checked;
         bool reading;
+
+        RecentAddress recent[1 << RECENT_BITS];
 };
 
 typedef struct ReadJob {
@@ -96,7 +103,7 @@ static void read_run(Job *job) {
 }
 
 static void forget_frames(Kernel *kernel) {
-        g_hash_table_remove_all(kernel->frames);
+        memset(kernel->recent, 0, sizeof(kernel->recent));
         g_hash_table_remove_all(kernel->by_symbol);
 }
 
@@ -195,9 +202,14 @@ static const Frame *frame_of_symbol(Kernel *kernel, const KernelSymbol *symbol) 
         return frame;
 }
 
+static RecentAddress *recent_slot(Kernel *kernel, uint64_t address) {
+        return &kernel->recent[hash_index(address, RECENT_BITS)];
+}
+
 static const Frame *frame_at(Kernel *kernel, uint64_t address, nsec_t time) {
-        const Frame *frame = g_hash_table_lookup(kernel->frames, GSIZE_TO_POINTER(address)) ?:
-                                     bpf_programs_find(kernel->programs, address, time);
+        RecentAddress *recent = recent_slot(kernel, address);
+        const Frame *frame = recent->address == address ? recent->frame :
+                                                          bpf_programs_find(kernel->programs, address, time);
         if (frame)
                 return frame;
 
@@ -208,7 +220,7 @@ static const Frame *frame_at(Kernel *kernel, uint64_t address, nsec_t time) {
 
         frame = frame_of_symbol(kernel, symbol);
         if (is_core(kernel->kallsyms, address))
-                g_hash_table_insert(kernel->frames, GSIZE_TO_POINTER(address), (void *) frame);
+                *recent = (RecentAddress){ address, frame };
         return frame;
 }
 
@@ -220,8 +232,12 @@ static bool is_entry_code(const Frame *frame) {
 size_t kernel_name_chain(Kernel *kernel, CallChain chain, nsec_t time, const Frame **frames) {
         size_t n = 0;
 
-        if (g_hash_table_size(kernel->frames) > FRAMES_MAX)
+        if (g_hash_table_size(kernel->by_symbol) > FRAMES_MAX)
                 forget_frames(kernel);
+
+        /* Lets the misses of the cache overlap. */
+        FOREACH_ARRAY (address, chain.addresses, chain.length)
+                __builtin_prefetch(recent_slot(kernel, *address - 1)->frame);
 
         FOREACH_ARRAY (address, chain.addresses, chain.length) {
                 const Frame *frame =
@@ -248,7 +264,6 @@ Kernel *kernel_new(Offload *offload) {
                 .offload = offload,
                 .landmarks = g_array_new(false, false, sizeof(Landmark)),
                 .programs = bpf_programs_new(),
-                .frames = g_hash_table_new(NULL, NULL),
                 .by_symbol = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                 .unnamed = frame_copy(
                         &(Frame){ .name = KERNEL_FILE, .file = KERNEL_FILE, .kind = FRAME_KERNEL }),
@@ -261,7 +276,6 @@ void kernel_free(Kernel *kernel) {
         g_clear_pointer(&kernel->kallsyms, kallsyms_free);
         g_array_unref(kernel->landmarks);
         bpf_programs_free(kernel->programs);
-        g_hash_table_unref(kernel->frames);
         g_hash_table_unref(kernel->by_symbol);
         g_free(kernel->unnamed);
         g_free(kernel);

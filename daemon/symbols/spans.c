@@ -111,15 +111,15 @@ static char *take_text(Reader *reader, size_t length) {
 }
 
 /* The reader holds exactly the span's frames. outer, if not NULL, names the last. */
-static const FrameList *frame_list_add(Spans *spans,
-                                       uint64_t key,
-                                       Reader reader,
-                                       const WireSpan *wire,
-                                       const SpanOrigin *origin,
-                                       const Frame *outer) {
+static const Frame *frame_list_add(Spans *spans,
+                                   uint64_t key,
+                                   Reader reader,
+                                   const WireSpan *wire,
+                                   const SpanOrigin *origin,
+                                   const Frame *outer) {
         g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
         Frame frames[WORKER_FRAMES_MAX];
-        size_t size = sizeof(FrameList) + wire->n_frames * sizeof(Frame);
+        size_t size = wire->n_frames * sizeof(Frame);
 
         FOREACH_ARRAY (frame, frames, wire->n_frames) {
                 WireFrame header = {};
@@ -152,10 +152,9 @@ static const FrameList *frame_list_add(Spans *spans,
                 g_ptr_array_add(texts, source);
         }
 
-        FrameList *list = shared_add(spans, key, size);
-        char *text = mempcpy(list->items, frames, wire->n_frames * sizeof(Frame));
-        list->n = wire->n_frames;
-        FOREACH_ARRAY (frame, list->items, list->n) {
+        Frame *list = shared_add(spans, key, size);
+        char *text = mempcpy(list, frames, wire->n_frames * sizeof(Frame));
+        FOREACH_ARRAY (frame, list, wire->n_frames) {
                 frame->name = strcpy(text, frame->name);
                 text += strlen(text) + 1;
                 if (frame->source) {
@@ -172,7 +171,7 @@ static int take_frames(Reader *reader,
                        const WireSpan *wire,
                        const SpanOrigin *origin,
                        uint64_t place,
-                       const FrameList **ret) {
+                       Span *ret) {
         const uint8_t *start = reader->next;
 
         if (wire->n_frames > WORKER_FRAMES_MAX)
@@ -188,15 +187,16 @@ static int take_frames(Reader *reader,
 
         const Span *function = origin->functions ? spans_find(origin->functions, place) : NULL;
         const Frame *outer =
-                function && function->frames ? &function->frames->items[function->frames->n - 1] : NULL;
+                function && function->n_frames > 0 ? &function->frames[function->n_frames - 1] : NULL;
         uint64_t key =
                 key_of_bytes(start, reader->next - start,
                              outer ? outer->key : key_of_bytes(&wire->function, sizeof(wire->function), 0));
 
-        *ret = wire->n_frames == 0 ?
-                       NULL :
-               shared_find(spans, key) ?:
-                       frame_list_add(spans, key, (Reader){ start, reader->next }, wire, origin, outer);
+        ret->n_frames = wire->n_frames;
+        ret->frames = wire->n_frames == 0     ? NULL :
+                      shared_find(spans, key) ?:
+                                            frame_list_add(spans, key, (Reader){ start, reader->next }, wire,
+                                                           origin, outer);
         return 0;
 }
 
@@ -220,7 +220,7 @@ int spans_add_reply(Spans *spans,
 
                 if (!take(&reader, &wire, sizeof(wire)) || wire.start > places[i] || wire.end <= places[i] ||
                     !(span.rule = take_rule(&reader, spans, &wire.rule)) ||
-                    take_frames(&reader, spans, &wire, origin, places[i], &span.frames) < 0)
+                    take_frames(&reader, spans, &wire, origin, places[i], &span) < 0)
                         return -EBADMSG;
 
                 for (; i < n_places && places[i] < wire.end; i++)

@@ -9,17 +9,23 @@ typedef struct Rule {
         RuleStep steps[];
 } Rule;
 
-/* A function, with the calls that are inlined into it at one place. Innermost first. */
+/* A function, with the calls that are inlined into it at one place. Innermost first. The count is kept apart
+ * from the frames, so that a walk need not wait for their memory. */
 typedef struct FrameList {
+        const Frame *items;
         size_t n;
-        Frame items[];
 } FrameList;
 
 typedef struct Span {
         uint16_t start, end; /* within its page */
+        uint32_t n_frames;   /* 0 where the source has nothing to say */
+        const Frame *frames;
         const Rule *rule;
-        const FrameList *frames; /* NULL where the source has nothing to say */
 } Span;
+
+static inline FrameList span_frames(const Span *span) {
+        return (FrameList){ span->frames, span->n_frames };
+}
 
 typedef struct Spans {
         GHashTable *pages;

@@ -19,15 +19,11 @@
 static const Rule no_rule = {};
 
 /* A list of one frame that lasts for the walk. */
-static const FrameList *scratch_frame(Symbols *symbols, const char *name, const char *file, FrameKind kind) {
+static FrameList scratch_frame(Symbols *symbols, const char *name, const char *file, FrameKind kind) {
         Frame *frame = frame_copy(&(Frame){ .name = name, .file = file, .kind = kind });
-        FrameList *list = g_malloc(sizeof(FrameList) + sizeof(Frame));
 
-        list->n = 1;
-        list->items[0] = *frame;
         g_ptr_array_add(symbols->scratch, frame);
-        g_ptr_array_add(symbols->scratch, list);
-        return list;
+        return (FrameList){ frame, 1 };
 }
 
 static uint64_t file_offset(const Mapping *mapping, uint64_t address) {
@@ -47,7 +43,7 @@ static const Mapping *space_find(Symbols *symbols, const AddressSpace *space, ui
         return symbols->last_mapping = mapping;
 }
 
-const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address) {
+FrameList symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address) {
         const Mapping *mapping = space_find(symbols, space, address);
 
         if (!mapping)
@@ -100,7 +96,7 @@ static CodeState find_jit_code(
         }
 
         ret->rule = span ? span->rule : &no_rule;
-        ret->frames = span ? span->frames : NULL;
+        ret->frames = span ? span_frames(span) : (FrameList){};
         return CODE_KNOWN;
 }
 
@@ -110,8 +106,8 @@ static bool find_detail(const Image *image, uint64_t offset, Code *code) {
                 return true;
 
         const Span *span = spans_find(&image->detail.spans, offset);
-        if (span && span->frames)
-                code->frames = span->frames;
+        if (span && span->n_frames > 0)
+                code->frames = span_frames(span);
         return span != NULL;
 }
 
@@ -119,10 +115,17 @@ static bool detail_keeps_up(const Symbols *symbols) {
         return symbols->n_detail_jobs == 0 || symbols->now < symbols->detail_busy_since + DETAIL_PATIENCE;
 }
 
-static Shortcut *shortcut_slot(Symbols *symbols, const Layer *layer, uint64_t offset) {
-        uint64_t mixed = (offset ^ layer->source << 32) * UINT64_C(0x9e3779b97f4a7c15);
+static ShortcutSet *shortcut_set(Symbols *symbols, uint64_t epoch, uint64_t offset) {
+        return &symbols->shortcuts[hash_index(offset ^ epoch, SHORTCUT_SET_BITS)];
+}
 
-        return &symbols->shortcuts[mixed >> (64 - SHORTCUT_BITS)];
+static bool shortcut_take(const Shortcut *shortcut, uint64_t epoch, uint64_t offset, Code *code) {
+        if (shortcut->offset != offset || shortcut->epoch != epoch)
+                return false;
+
+        code->rule = shortcut->rule;
+        code->frames = (FrameList){ shortcut->frames, shortcut->n_frames };
+        return true;
 }
 
 /* NULL until the file has been identified. */
@@ -160,6 +163,7 @@ static CodeState find_file_code(Symbols *symbols,
         uint64_t offset = file_offset(mapping, address);
         Image *image = find_image(symbols, space, mapping);
 
+        ret->is_unidentified = !image && reachable;
         if (!image)
                 return reachable ? CODE_PENDING : CODE_UNREACHABLE;
 
@@ -170,13 +174,10 @@ static CodeState find_file_code(Symbols *symbols,
         ret->exports = image->exports;
 
         Layer *layer = &image->code;
-        Shortcut *shortcut = shortcut_slot(symbols, layer, offset);
-        if (shortcut->offset == offset && shortcut->source == layer->source &&
-            shortcut->generation == layer->generation) {
-                ret->rule = shortcut->rule;
-                ret->frames = shortcut->frames;
+        uint64_t epoch = layer->source << 32 | layer->generation;
+        ShortcutSet *set = shortcut_set(symbols, epoch, offset);
+        if (shortcut_take(&set->newer, epoch, offset, ret) || shortcut_take(&set->older, epoch, offset, ret))
                 return CODE_KNOWN;
-        }
 
         const Span *span = spans_find(&layer->spans, offset);
         if (!span)
@@ -185,7 +186,7 @@ static CodeState find_file_code(Symbols *symbols,
                                CODE_UNREACHABLE;
 
         ret->rule = span->rule;
-        ret->frames = span->frames;
+        ret->frames = span_frames(span);
         /* A guess is mostly wrong, and earns neither detail nor a shortcut. Nor does a file whose exports
          * have yet to be looked at. */
         if (is_guess || (image->exports && !image->exports->attachment.data))
@@ -197,40 +198,36 @@ static CodeState find_file_code(Symbols *symbols,
                                CODE_KNOWN;
 
         if (offset <= UINT32_MAX)
-                *shortcut = (Shortcut){ layer->source, layer->generation, offset, ret->rule, ret->frames };
+                *set = (ShortcutSet){ { epoch, offset, ret->frames.n, ret->frames.items, ret->rule },
+                                      set->newer };
         return CODE_KNOWN;
 }
 
-CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret) {
+static CodeState
+find_code(Symbols *symbols, const AddressSpace *space, uint64_t address, bool is_guess, Code *ret) {
         const Mapping *mapping = space_find(symbols, space, address);
 
         *ret = (Code){};
         if (!mapping)
                 return CODE_UNMAPPED;
-        return mapping->file ? find_file_code(symbols, space, mapping, address, false, ret) :
+        return mapping->file ? find_file_code(symbols, space, mapping, address, is_guess, ret) :
                                find_jit_code(symbols, space, mapping, address, ret);
 }
 
-bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address) {
-        const Mapping *mapping = space_find(symbols, space, address);
-        Code code;
+CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret) {
+        return find_code(symbols, space, address, false, ret);
+}
 
-        if (!mapping)
-                return true;
-        if (!mapping->file) {
-                find_jit_code(symbols, space, mapping, address, &code);
-                return true;
-        }
-
-        find_file_code(symbols, space, mapping, address, true, &code);
-        return !binding_of(mapping->file)->identifying;
+CodeState symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret) {
+        return find_code(symbols, space, address, true, ret);
 }
 
 void symbols_begin(Symbols *symbols, nsec_t now) {
-        /* Much cheaper than missing the cache for the same lines one by one. */
+        /* Much cheaper than missing the cache for the same lines one by one. So many prefetches would be
+         * dropped. */
         if (now > symbols->now + CACHES_COLD_AFTER)
-                for (size_t offset = 0; offset < sizeof(symbols->shortcuts); offset += CACHE_LINE_SIZE)
-                        __builtin_prefetch((const char *) symbols->shortcuts + offset);
+                FOREACH_ARRAY (set, symbols->shortcuts, G_N_ELEMENTS(symbols->shortcuts))
+                        (void) *(const volatile uint64_t *) &set->newer.epoch;
 
         symbols->now = now;
         symbols->last_mapping = NULL;
@@ -257,7 +254,7 @@ static void wanting_done(void *p) {
 }
 
 Symbols *symbols_new(Offload *offload) {
-        Symbols *symbols = g_new0(Symbols, 1);
+        Symbols *symbols = g_aligned_alloc0(1, sizeof(Symbols), _Alignof(Symbols));
 
         symbols->offload = offload;
         symbols->worker = worker_new(false, WORKER_TIMEOUT);
@@ -299,5 +296,5 @@ void symbols_free(Symbols *symbols) {
         worker_unref(symbols->background_worker);
         g_free(symbols->debuginfod_urls);
         g_free(symbols->download_folder);
-        g_free(symbols);
+        g_aligned_free(symbols);
 }

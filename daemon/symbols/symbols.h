@@ -34,20 +34,20 @@ typedef enum CodeState {
 
 typedef struct Code {
         const Rule *rule; /* NULL unless known */
-        const FrameList *frames;
+        FrameList frames;
         Exports *exports; /* of its file, if that has any that are sought */
         bool is_jit;
+        bool is_unidentified; /* it is pending because its file is */
 } Code;
 
 /* Begins a walk. What earlier calls returned is no longer valid, nor is it after offload_collect(). */
 void symbols_begin(Symbols *symbols, nsec_t now);
 
 CodeState symbols_find(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret);
-/* As symbols_find(), for an address that may be needed soon. Returns false if its file must be identified
- * first. */
-bool symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address);
+/* As symbols_find(), for an address that may be needed soon. */
+CodeState symbols_prefetch(Symbols *symbols, const AddressSpace *space, uint64_t address, Code *ret);
 /* The frame for an address whose code is not known: file and offset, never the address itself. */
-const FrameList *symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address);
+FrameList symbols_unknown(Symbols *symbols, const AddressSpace *space, uint64_t address);
 
 /* Has these symbols looked up in each file that defines the first. The list ends with NULL, must last, and
  * takes under 4 KiB. PREFIX* matches many. Precedes the first walk. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/macro.h"
+#include "daemon/perf/root-cgroup.h"
 
 typedef struct Hierarchy {
         const char *mount; /* NULL if its root cannot be seen from here */
@@ -13,8 +14,6 @@ typedef struct Hierarchy {
         bool has_perf_events;
         bool proc_is_usable; /* /proc/PID/cgroup gives paths from the root */
 } Hierarchy;
-
-#define ROOT_CGROUP_ID 1
 
 /* Says on the status board what cannot be seen. */
 Hierarchy hierarchy_detect(void);

@@ -236,21 +236,22 @@ UnwindResult unwinder_return_from(Unwinder *unwinder, uint64_t slot) {
                            steps);
 }
 
-void unwinder_guess(const Unwinder *unwinder,
-                    uint64_t low,
-                    uint64_t high,
-                    void (*visit)(void *userdata, uint64_t address),
-                    void *userdata) {
+uint64_t unwinder_guess(const Unwinder *unwinder,
+                        uint64_t low,
+                        uint64_t high,
+                        bool (*visit)(void *userdata, uint64_t address),
+                        void *userdata) {
         const Abi *abi = unwinder->registers.abi;
         uint64_t word;
 
         for (uint64_t address = unwinder->registers.values[abi->sp]; unwinder_load(unwinder, address, &word);
              address += abi->word_size) {
                 word = arch_return_address(word);
-                if (word > low && word <= high)
-                        visit(userdata, word - 1);
+                if (word > low && word <= high && !visit(userdata, word - 1))
+                        return address;
         }
 
         for (size_t i = unwinder->chain_next; i > 0 && i < unwinder->chain.length; i++)
                 visit(userdata, arch_return_address(unwinder->chain.addresses[i]) - 1);
+        return UINT64_MAX;
 }

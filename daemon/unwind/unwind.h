@@ -40,9 +40,10 @@ UnwindResult unwinder_step(Unwinder *unwinder, const UnwindRule *rule, const Rul
  */
 UnwindResult unwinder_return_from(Unwinder *unwinder, uint64_t slot);
 
-/* Calls back with each word of the rest of the stack that lies in [low, high), as an address to look up. */
-void unwinder_guess(const Unwinder *unwinder,
-                    uint64_t low,
-                    uint64_t high,
-                    void (*visit)(void *userdata, uint64_t address),
-                    void *userdata);
+/* Calls back with each word of the rest of the stack that lies in [low, high), as an address to look up, for
+ * as long as visit returns true. Returns where on the stack it stopped, or UINT64_MAX at the end. */
+uint64_t unwinder_guess(const Unwinder *unwinder,
+                        uint64_t low,
+                        uint64_t high,
+                        bool (*visit)(void *userdata, uint64_t address),
+                        void *userdata);

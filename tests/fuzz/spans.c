@@ -7,8 +7,8 @@
 
 static void check_span(const Span *span) {
         g_assert(rule_is_valid(&span->rule->header, span->rule->steps));
-        for (size_t i = 0; span->frames && i < span->frames->n; i++) {
-                const Frame *frame = &span->frames->items[i];
+        for (size_t i = 0; i < span->n_frames; i++) {
+                const Frame *frame = &span->frames[i];
 
                 g_assert(g_utf8_validate(frame->name, -1, NULL) &&
                          g_utf8_validate(frame->source ?: "", -1, NULL));

@@ -15,7 +15,8 @@ static uint64_t *take_words(Input *input, size_t n) {
         return words;
 }
 
-static void ignore(void *userdata, uint64_t address) {
+static bool ignore(void *userdata, uint64_t address) {
+        return true;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,5 +1,6 @@
 /* Reads the scheduler's own counts of context switches. Nothing here runs at a switch. */
 
+#include "daemon/perf/root-cgroup.h"
 #include "daemon/perf/task.bpf.h"
 
 #include <bpf/bpf_tracing.h>
@@ -84,10 +85,16 @@ static __always_inline void pass_on(struct task_struct *task, __u64 *mark) {
                 *mark = is_passed ? count : before;
 }
 
+/* Many threads are these. Their switches go to the root as those that are left over. */
+static __always_inline int is_kernel_thread_in_root(struct task_struct *task) {
+        return (task->flags & PF_KTHREAD) && cgroup_id_of(task) == ROOT_CGROUP_ID;
+}
+
 /* After the thread's very last switch. */
 SEC("tp_btf/sched_process_free")
 int BPF_PROG(perfd_gone, struct task_struct *task) {
-        pass_on(task, bpf_task_storage_get(&marks, task, NULL, 0));
+        if (!is_kernel_thread_in_root(task))
+                pass_on(task, bpf_task_storage_get(&marks, task, NULL, 0));
         return 0;
 }
 
@@ -107,6 +114,9 @@ int perfd_walk(struct bpf_iter__task *context) {
                 bpf_seq_write(context->meta->seq, &n_threads, sizeof(n_threads));
                 return 0;
         }
+
+        if (is_kernel_thread_in_root(task))
+                return 0;
 
         __u64 *mark = bpf_task_storage_get(&marks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
         if (mark)

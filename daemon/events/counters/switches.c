@@ -129,7 +129,7 @@ void switches_take_cgroups(
                 }
         }
 
-        /* The walk leaves out the idle tasks. */
+        /* The walk leaves out the idle tasks, and the kernel's other threads in the root. */
         if (switches->n_unshared > 0) {
                 visit(userdata, ROOT_CGROUP_ID, switches->n_unshared);
                 switches->n_unshared = 0;

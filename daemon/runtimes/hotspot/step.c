@@ -286,11 +286,12 @@ static bool step_adapter(Step *step) {
         return false;
 }
 
-static void guess_visit(void *lookup, uint64_t address) {
+static bool guess_visit(void *lookup, uint64_t address) {
         const Blob *blob = jvm_find_blob(lookup, address);
 
         if (blob && blob->kind == BLOB_METHOD)
                 jvm_find_site(lookup, blob, address);
+        return true;
 }
 
 /* Without the blob there is no way to the caller. Asking for every word that points into the code cache

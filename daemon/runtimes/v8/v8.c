@@ -133,7 +133,7 @@ static RuntimeStep step_in_builtin(RuntimeWalk *walk, const Code *code) {
                 return step_javascript(walk);
         }
 
-        FOREACH_ARRAY (frame, code->frames->items, code->frames->n)
+        FOREACH_ARRAY (frame, code->frames.items, code->frames.n)
                 runtime_append(walk, frame);
         return leave_frame(walk);
 }
@@ -145,7 +145,7 @@ static RuntimeStep step_in_file(RuntimeWalk *walk) {
                 return RUNTIME_DECLINED;
 
         /* The builtins are made by V8's own compiler, which writes no unwind rules. */
-        const Frame *frame = &code.frames->items[code.frames->n - 1];
+        const Frame *frame = &code.frames.items[code.frames.n - 1];
         if (code.rule->header.is_inferred && (!frame->named || g_str_has_prefix(frame->name, "Builtins_")))
                 return step_in_builtin(walk, &code);
 
@@ -165,7 +165,7 @@ static RuntimeStep step_in_jit(RuntimeWalk *walk) {
                 return step_javascript(walk);
 
         /* A perf map knows more about these. */
-        if (!runtime_find_code(walk, &code) || code.frames->items[0].named)
+        if (!runtime_find_code(walk, &code) || code.frames.items[0].named)
                 return RUNTIME_DECLINED;
 
         v8_append_label(walk, marker == layout->wasm_frame ? "[wasm]" : "[regexp]");
