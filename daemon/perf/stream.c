@@ -57,12 +57,6 @@ static void channel_close(Channel *channel) {
         channel->fd = channel->stream->spec.fds ? -EBADF : fd_close(channel->fd);
 }
 
-static int watch(StreamSet *set, int fd, Channel *channel) {
-        struct epoll_event event = { .events = EPOLLIN | EPOLLET, .data.ptr = channel };
-
-        return negative_errno(epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, fd, &event));
-}
-
 static int channel_set_up(Channel *channel, Error *error) {
         const StreamSpec *spec = &channel->stream->spec;
 
@@ -79,7 +73,7 @@ static int channel_set_up(Channel *channel, Error *error) {
         status_add(&rings_perf_bytes, (int64_t) channel->ring.size);
 
         if (!spec->attr.write_backward)
-                r = watch(channel->stream->set, channel->fd, channel);
+                r = stream_set_watch(channel->stream->set, channel->fd);
         if (r >= 0 && spec->on_open)
                 r = spec->on_open(spec->userdata, channel->cpu, channel->fd);
         if (r >= 0)
@@ -241,23 +235,29 @@ static void heap_sift_down(GPtrArray *heap, size_t parent) {
 /* The kernel wakes its reader each time that it has written as much as the watermark, however much of that
  * has been read. So this asks whether the ring has room to spare at the next wake-up. */
 static bool channel_is_filling(const Channel *channel) {
-        uint64_t watermark = channel->stream->spec.attr.wakeup_watermark;
+        const struct perf_event_attr *attr = &channel->stream->spec.attr;
+        uint64_t watermark = attr->wakeup_watermark;
         Ring ring = channel->ring;
 
+        if (channel->fd < 0 || attr->write_backward)
+                return false;
+
         ring_begin(&ring);
-        return ring.end - ring.position >= MIN(watermark, ring.size - watermark) / 2;
+        return ring.end - ring.position > MIN(watermark, ring.size - watermark) / 4;
 }
 
 bool stream_set_is_filling(StreamSet *set) {
         struct epoll_event events[64];
         bool is_filling = false;
-        int n;
 
-        do {
+        for (int n = G_N_ELEMENTS(events); n == G_N_ELEMENTS(events); is_filling |= n > 0)
                 n = epoll_wait(set->epoll_fd, events, G_N_ELEMENTS(events), 0);
-                FOREACH_ARRAY (event, events, MAX(n, 0))
-                        is_filling |= !event->data.ptr || channel_is_filling(event->data.ptr);
-        } while (n == G_N_ELEMENTS(events));
+
+        /* Those were other descriptors. A perf ring tells of a wake-up only once, and the event loop has
+         * asked it already. */
+        FOREACH_POINTER (const Stream, stream, set->streams)
+                FOREACH_ARRAY (channel, stream->channels, set->n_cpus)
+                        is_filling = is_filling || channel_is_filling(channel);
         return is_filling;
 }
 
@@ -371,7 +371,9 @@ void stream_set_feed(StreamSet *set, const StreamFeed *feed) {
 }
 
 int stream_set_watch(StreamSet *set, int fd) {
-        return watch(set, fd, NULL);
+        struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+        return negative_errno(epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, fd, &event));
 }
 
 int stream_set_fd(const StreamSet *set) {
