@@ -38,6 +38,7 @@ int query_begin(Query *query, Store *store, Error *error) {
         query->bytes_before = vector_thread_bytes();
         query->reader.database = &query->snapshot.database;
         status_add(&store_queries, 1);
+        vector_use_huge_pages(true);
 
         if (query->admitted)
                 query_note_read(query, snapshot_take(store, &query->snapshot));
@@ -54,6 +55,7 @@ void query_clear(Query *query) {
         part_reader_clear(&query->reader);
         snapshot_clear(&query->snapshot);
         g_clear_pointer(&query->arena, arena_free);
+        vector_use_huge_pages(false);
         malloc_trim(0);
         if (query->admitted)
                 sem_post(&turns);

@@ -7,21 +7,26 @@
 /* Going through a head's nodes in order is this much faster than following a stack here and there. */
 #define NODES_WORTH_A_ROW 32
 
-typedef struct FunctionKey {
-        uint32_t group, unused;
-        uint64_t function;
-} FunctionKey;
+#define CHOSEN_BITS 64
 
 typedef struct FunctionSum {
-        FunctionKey key;
+        uint64_t key; /* the function's, which is a hash, XOR the group */
+        uint32_t group;
         Amount self;
 } FunctionSum;
 
 typedef struct Winner {
         uint32_t group, chosen;
+        uint32_t next; /* as in Podium */
         Amount self, total;
         uint64_t last_row; /* so that a recursive function counts once a stack */
 } Winner;
+
+/* One group's winners, by their chosen_bit(). */
+typedef struct Podium {
+        uint64_t bits;
+        uint32_t first[CHOSEN_BITS]; /* an index plus one, or 0 */
+} Podium;
 
 /* A call of a chosen function, and the next such call outwards, or 0. */
 typedef struct Link {
@@ -43,15 +48,21 @@ typedef struct Incarnation {
         Amount amount;
 } Incarnation;
 
+/* Where a task's last row went. */
+typedef struct Recent {
+        uint32_t task_list, group, incarnation;
+} Recent;
+
 typedef struct Summary {
         Scan scan;
         TABLE(FunctionSum) functions;
         TABLE(Incarnation) incarnations;
         TABLE(ProcessSum) processes;
-        Numbers last_incarnations; /* by task, a guess */
+        VECTOR(Recent) recent; /* by task */
 
-        TABLE(Winner) winners;
-        Weights group_bits;     /* chosen_bit() of each group's winners */
+        VECTOR(Winner) winners;
+        const uint32_t *places; /* of each group among those shown, from 1; 0 for the others */
+        VECTOR(Podium) podiums; /* by place */
         TABLE(uint64_t) chosen; /* the winners' functions */
         Numbers chosen_at;      /* by location, an index into those plus two; 0 until known */
         VECTOR(Link) links;
@@ -64,9 +75,9 @@ static void summary_clear(Summary *summary) {
         table_clear(&summary->functions);
         table_clear(&summary->incarnations);
         table_clear(&summary->processes);
-        vector_clear(&summary->last_incarnations);
-        table_clear(&summary->winners);
-        vector_clear(&summary->group_bits);
+        vector_clear(&summary->recent);
+        vector_clear(&summary->winners);
+        vector_clear(&summary->podiums);
         table_clear(&summary->chosen);
         vector_clear(&summary->chosen_at);
         vector_clear(&summary->links);
@@ -76,25 +87,30 @@ static void summary_clear(Summary *summary) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Summary, summary_clear)
 DEFINE_RESULT_FREE(Groups, groups_free)
 
-static void count_process(Summary *summary, uint32_t group, const Task *task, const Row *row) {
+static uint32_t meet_incarnation(Summary *summary, uint32_t group, const Task *task) {
         Scan *scan = &summary->scan;
         Incarnation wanted = { group, scan->source.number, *task };
         size_t n_before = summary->incarnations.n;
 
-        if (task->missing & DETAIL_PROCESS || task->pid == ID_UNKNOWN)
-                return;
-
         task_forget(&wanted.task, DETAIL_THREAD);
 
-        uint32_t *last = &vector_extend(&summary->last_incarnations, row->task + 1)[row->task];
-        if (*last >= n_before ||
-            memcmp(&summary->incarnations.items[*last], &wanted, offsetof(Incarnation, amount)) != 0)
-                *last = table_intern(&summary->incarnations, &wanted, offsetof(Incarnation, amount));
-        amount_add(&summary->incarnations.items[*last].amount, row_amount(row));
+        uint32_t index = table_intern(&summary->incarnations, &wanted, offsetof(Incarnation, amount));
 
         /* A packed head will be gone by the time that the winners are named. */
         if (summary->incarnations.n > n_before && scan->source.head)
                 query_subject(scan->query, &scan->source, &wanted.task, 0);
+        return index;
+}
+
+static void count_process(Summary *summary, uint32_t group, const Task *task, const Row *row) {
+        if (task->missing & DETAIL_PROCESS || task->pid == ID_UNKNOWN)
+                return;
+
+        Recent *recent = &vector_extend(&summary->recent, row->task + 1)[row->task];
+        if (recent->task_list != summary->scan.batch.task_list || recent->group != group)
+                *recent = (Recent){ summary->scan.batch.task_list, group,
+                                    meet_incarnation(summary, group, task) };
+        amount_add(&summary->incarnations.items[recent->incarnation].amount, row_amount(row));
 }
 
 static uint64_t innermost_function(Scan *scan, uint32_t node) {
@@ -107,7 +123,7 @@ static uint64_t innermost_function(Scan *scan, uint32_t node) {
 
 static void take_first(void *userdata, const Batch *batch) {
         Summary *summary = userdata;
-        FunctionKey keys[BATCH_ROWS];
+        uint64_t keys[BATCH_ROWS];
 
         for (size_t i = 0; batch->counts && i < batch->n; i++)
                 count_process(summary, batch->groups[i], &batch->tasks[batch->rows[i].task],
@@ -119,14 +135,14 @@ static void take_first(void *userdata, const Batch *batch) {
         for (size_t i = 0; i < batch->n; i++)
                 __builtin_prefetch(&summary->scan.tree.nodes[batch->rows[i].stack]);
         for (size_t i = 0; i < batch->n; i++) {
-                keys[i] = (FunctionKey){ batch->groups[i], .function = innermost_function(
-                                                                   &summary->scan, batch->rows[i].stack) };
-                table_prefetch(&summary->functions, &keys[i], sizeof(FunctionKey));
+                keys[i] = innermost_function(&summary->scan, batch->rows[i].stack) ^ batch->groups[i];
+                table_prefetch(&summary->functions, &keys[i], sizeof(uint64_t));
         }
         for (size_t i = 0; i < batch->n; i++)
-                if (keys[i].function != 0)
-                        amount_add(&table_get(&summary->functions, &(FunctionSum){ keys[i] },
-                                              sizeof(FunctionKey))
+                if (keys[i] != batch->groups[i])
+                        amount_add(&table_get(&summary->functions,
+                                              (&(FunctionSum){ keys[i], batch->groups[i] }),
+                                              sizeof(uint64_t))
                                             ->self,
                                    row_amount(&batch->rows[i]));
         summary->n_rows += batch->n;
@@ -134,7 +150,7 @@ static void take_first(void *userdata, const Batch *batch) {
 
 /* Most calls of a chosen function are in a group that has not chosen it. */
 static uint64_t chosen_bit(uint32_t chosen) {
-        return UINT64_C(1) << chosen % 64;
+        return UINT64_C(1) << chosen % CHOSEN_BITS;
 }
 
 static uint32_t find_chosen(Summary *summary, uint32_t location) {
@@ -173,6 +189,18 @@ static void begin_second(void *userdata) {
                 node_map_fill(&summary->innermost, scan->tree.n_nodes, link_step, summary);
 }
 
+static inline void count_call(Summary *summary, const Podium *podium, uint32_t chosen, const Row *row) {
+        for (uint32_t next = podium->first[chosen % CHOSEN_BITS]; next != 0;) {
+                Winner *winner = &summary->winners.items[next - 1];
+
+                if (winner->chosen == chosen && winner->last_row != summary->row_number) {
+                        amount_add(&winner->total, row_amount(row));
+                        winner->last_row = summary->row_number;
+                }
+                next = winner->next;
+        }
+}
+
 static void take_second(void *userdata, const Batch *batch) {
         Summary *summary = userdata;
         uint32_t innermost[BATCH_ROWS];
@@ -184,34 +212,26 @@ static void take_second(void *userdata, const Batch *batch) {
 
         const Link *links = summary->links.items;
         for (size_t i = 0; i < batch->n; i++) {
-                uint64_t bits = summary->group_bits.items[batch->groups[i]];
+                const Podium *podium = &summary->podiums.items[summary->places[batch->groups[i]]];
 
                 summary->row_number++;
-                for (const Link *link = &links[innermost[i]]; link->all & bits; link = &links[link->outer]) {
-                        uint32_t key[] = { batch->groups[i], link->chosen };
-                        uint32_t index = chosen_bit(link->chosen) & bits ?
-                                                 table_find(&summary->winners, key, sizeof(key)) :
-                                                 NONE;
-
-                        if (index == NONE || summary->winners.items[index].last_row == summary->row_number)
-                                continue;
-                        amount_add(&summary->winners.items[index].total, row_amount(&batch->rows[i]));
-                        summary->winners.items[index].last_row = summary->row_number;
-                }
+                for (const Link *link = &links[innermost[i]]; link->all & podium->bits;
+                     link = &links[link->outer])
+                        if (chosen_bit(link->chosen) & podium->bits)
+                                count_call(summary, podium, link->chosen, &batch->rows[i]);
         }
 }
 
-/* Keeps the first `top` of each shown group among items that start with their group, and sorts them by
- * group. */
+/* Keeps the first `top` of each shown group and sorts them by group. groups points at the first item's. */
 static void
-keep_top(Ranking *order, const void *items, size_t item_size, const Numbers *places, size_t top) {
+keep_top(Ranking *order, const uint32_t *groups, size_t item_size, const Numbers *places, size_t top) {
         g_auto(Numbers) counts = {};
         size_t n = 0;
 
         ranking_sort(order);
         vector_zero(&counts, places->n);
         VECTOR_FOREACH (ranked, order) {
-                uint32_t group = *(const uint32_t *) ((const char *) items + ranked->index * item_size);
+                uint32_t group = *(const uint32_t *) ((const char *) groups + ranked->index * item_size);
 
                 if (places->items[group] != 0 && counts.items[group]++ < top)
                         order->items[n++] = (Ranked){ places->items[group] - 1, ranked->index };
@@ -234,7 +254,11 @@ static void list_processes(Summary *summary, const Numbers *places, Group *group
         }
         for (uint32_t i = 0; i < summary->processes.n; i++)
                 vector_push(&order, (Ranked){ ~summary->processes.items[i].amount.value, i });
-        keep_top(&order, summary->processes.items, sizeof(ProcessSum), places, summary->scan.selection->top);
+        if (order.n == 0)
+                return;
+
+        keep_top(&order, &summary->processes.items->group, sizeof(ProcessSum), places,
+                 summary->scan.selection->top);
         if (!query_may_take(query, order.n * (sizeof(ProcessShare) + sizeof(TaskLabels))))
                 return;
 
@@ -252,27 +276,35 @@ static void list_processes(Summary *summary, const Numbers *places, Group *group
         }
 }
 
-static void list_functions(Summary *summary, const Numbers *places, Group *groups) {
+static void list_functions(Summary *summary, const Numbers *places, Group *groups, size_t n_groups) {
         Query *query = summary->scan.query;
         g_auto(Ranking) order = {};
 
         for (uint32_t i = 0; i < summary->functions.n; i++)
                 vector_push(&order, (Ranked){ ~summary->functions.items[i].self.value, i });
-        keep_top(&order, summary->functions.items, sizeof(FunctionSum), places,
+        if (order.n == 0)
+                return;
+
+        keep_top(&order, &summary->functions.items->group, sizeof(FunctionSum), places,
                  summary->scan.selection->top);
 
-        vector_zero(&summary->group_bits, places->n);
+        if (order.n == 0 || !query_may_take(query, n_groups * sizeof(Podium)))
+                return;
+
+        summary->places = places->items;
+        vector_zero(&summary->podiums, n_groups + 1);
         VECTOR_FOREACH (ranked, &order) {
                 const FunctionSum *sum = &summary->functions.items[ranked->index];
-                Winner winner = { sum->key.group,
-                                  table_intern(&summary->chosen, &sum->key.function, sizeof(uint64_t)),
-                                  sum->self };
+                Podium *podium = &summary->podiums.items[places->items[sum->group]];
+                uint32_t chosen = table_intern(&summary->chosen, &(uint64_t){ sum->key ^ sum->group },
+                                               sizeof(uint64_t));
+                uint32_t *first = &podium->first[chosen % CHOSEN_BITS];
 
-                table_intern(&summary->winners, &winner, offsetof(Winner, self));
-                summary->group_bits.items[winner.group] |= chosen_bit(winner.chosen);
+                vector_push(&summary->winners, (Winner){ sum->group, chosen, *first, sum->self });
+                *first = summary->winners.n;
+                podium->bits |= chosen_bit(chosen);
         }
-        if (order.n == 0 ||
-            !scan_samples(&summary->scan, &(Sink){ take_second, begin_second, .stacks_only = true },
+        if (!scan_samples(&summary->scan, &(Sink){ take_second, begin_second, .stacks_only = true },
                           summary) ||
             !query_may_take(query, order.n * (sizeof(FunctionShare) + sizeof(Frame))))
                 return;
@@ -333,7 +365,7 @@ int query_groups(Store *store, const Selection *selection, Groups **ret, Error *
         grouping_rank(&summary.scan.grouping, &ranking);
         list_groups(&summary.scan, &ranking, result, &places);
         list_processes(&summary, &places, result->groups);
-        list_functions(&summary, &places, result->groups);
+        list_functions(&summary, &places, result->groups, result->n_groups);
         result->extent = scan_extent(&summary.scan, 0, NULL);
         return query_deliver(&query, result, ret);
 }

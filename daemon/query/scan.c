@@ -102,16 +102,16 @@ static uint32_t focus_step(void *userdata, uint32_t focused, uint32_t node) {
         return *known == TRUTH_YES + 1;
 }
 
-static uint32_t judge_task(Scan *scan, const Row *row) {
-        const Task *task = &scan->batch.tasks[row->task];
-        uint32_t *known = &scan->verdicts.items[row->task];
+static uint32_t judge_task(Scan *scan, uint32_t index, uint32_t cpu) {
+        const Task *task = &scan->batch.tasks[index];
+        uint32_t *known = &scan->verdicts.items[index];
 
         if (*known == 0 && scan->source.head &&
             !g_str_equal(query_event_name(scan->query, &scan->source, task->event, NULL),
                          scan->selection->event))
                 *known = OTHER_EVENT + 2;
         else if (*known != OTHER_EVENT + 2)
-                *known = grouping_judge(&scan->grouping, &scan->source, task, row->cpu) + 2;
+                *known = grouping_judge(&scan->grouping, &scan->source, task, cpu) + 2;
         return *known - 2;
 }
 
@@ -132,7 +132,7 @@ static inline __attribute__((always_inline)) void offer(const Pass *pass, const 
 
         uint32_t index = scan->verdicts.items[row->task] - 2;
         if (G_UNLIKELY(index == 0u - 2 || (scan->grouping.reads & DETAIL_CPU)))
-                index = judge_task(scan, row);
+                index = judge_task(scan, row->task, row->cpu);
         if (index == OTHER_EVENT)
                 return;
 
@@ -162,6 +162,7 @@ static inline __attribute__((always_inline)) void offer(const Pass *pass, const 
 
 static void begin_rows(Scan *scan, const Task *tasks, size_t n_tasks) {
         scan->batch.tasks = tasks;
+        scan->batch.task_list++;
         vector_zero(&scan->verdicts, n_tasks);
 }
 

@@ -10,6 +10,7 @@
 
 typedef struct Batch {
         const Task *tasks;
+        uint32_t task_list; /* numbers them from 1, since their memory is re-used */
         Row rows[BATCH_ROWS];
         uint32_t groups[BATCH_ROWS];
         size_t n;

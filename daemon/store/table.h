@@ -19,6 +19,9 @@ typedef VECTOR(uint64_t) Weights;
 /* Bytes that the calling thread has taken for vectors and tables, less those it gave back. */
 int64_t vector_thread_bytes(void);
 
+/* For the calling thread's large vectors from now on. It suits those that are short-lived. */
+void vector_use_huge_pages(bool use);
+
 void *vector_reallocate(void *items, size_t *capacity, size_t wanted, size_t item_size);
 void vector_release(void *items, size_t capacity, size_t item_size);
 
