@@ -21,6 +21,7 @@
 STATUS_GAUGE(symbols, binaries, "Binaries in the cache");
 STATUS_GAUGE(symbols, open_files, "Files that the workers hold");
 STATUS_GAUGE(symbols, cache_bytes, "Memory of the cached rules and names");
+STATUS_COUNTER(symbols, identifications, "Times that a helper had to find out which binary a mapping shows");
 STATUS_COUNTER(symbols, evictions, "Times that a binary's rules and names were dropped to make room");
 STATUS_COUNTER(symbols,
                unreachable_files,
@@ -33,6 +34,7 @@ typedef struct IdentifyJob {
         Locator *locator;
         bool is_native_vdso, found;
         FileIdentity identity;
+        IdentityWatch watch;
 } IdentifyJob;
 
 Image *image_get(Symbols *symbols, const char *path, const FileIdentity *identity, SourceKind kind) {
@@ -102,6 +104,8 @@ static void identify_run(Job *job) {
 
         identify->found = locate_mapped_file(identify->locator, &located) >= 0;
         identify->identity = located.identity;
+        if (identify->locator->inode != 0) /* The vDSO is no file. */
+                identity_watch_start(&identify->watch, &located);
 }
 
 static void identify_finish(Job *job) {
@@ -109,6 +113,7 @@ static void identify_finish(Job *job) {
         Binding *binding = binding_of(identify->file);
 
         binding->identifying = false;
+        identities_add(identify->symbols->identities, &identify->watch, &identify->identity);
         if (identify->found)
                 binding->image =
                         image_get(identify->symbols, identify->file->path, &identify->identity, SOURCE_ELF);
@@ -133,6 +138,12 @@ void binding_identify(Symbols *symbols, Binding *binding, const Thread *thread, 
                 return;
         }
 
+        const FileIdentity *known = identities_find(symbols->identities, mapping->file, symbols->now);
+        if (known) {
+                binding->image = image_get(symbols, mapping->file->path, known, SOURCE_ELF);
+                return;
+        }
+
         IdentifyJob *identify = g_new(IdentifyJob, 1);
 
         *identify = (IdentifyJob){
@@ -143,8 +154,10 @@ void binding_identify(Symbols *symbols, Binding *binding, const Thread *thread, 
                 .file = mapped_file_ref(mapping->file),
                 .locator = locator_new(thread, mapping),
                 .is_native_vdso = mapping_is_native_vdso(mapping),
+                .watch = identities_prepare(symbols->identities),
         };
         binding->identifying = true;
+        status_add(&symbols_identifications, 1);
         offload_submit(symbols->offload, &identify->job);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/offload/offload.h"
-#include "daemon/symbols/locate.h"
+#include "daemon/symbols/identities.h"
 #include "daemon/symbols/spans.h"
 #include "daemon/symbols/symbols.h"
 #include "daemon/symbols/worker.h"
@@ -82,6 +82,7 @@ typedef struct ShortcutSet {
 struct Symbols {
         Offload *offload;
         Worker *worker, *background_worker;
+        Identities *identities;
         GHashTable *images; /* by key */
         Image *vdso;        /* of 64-bit processes, once it has been met */
         GPtrArray *wanting; /* of Layer, each with a reference to its image */

@@ -54,12 +54,14 @@ void located_clear(Located *located) {
         located->fd = fd_close(located->fd);
 }
 
-int fd_reopen(int path_fd) {
-        char path[64];
+const char *fd_format_path(char buffer[static FD_PATH_SIZE], int fd) {
+        snprintf(buffer, FD_PATH_SIZE, "/proc/self/fd/%d", fd);
+        return buffer;
+}
 
+int fd_reopen(int path_fd) {
         /* Without O_NONBLOCK, a lease on the file would hold us up. */
-        snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
-        return negative_errno(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
+        return negative_errno(open(FD_PATH(path_fd), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK));
 }
 
 /* Takes the result of an open. Merely opening a device or a FIFO for reading can have effects. */

@@ -52,6 +52,11 @@ static inline bool vdso_is_native(uint64_t address) {
 int locate_mapped_file(const Locator *locator, Located *ret);
 int locate_perf_map(const Locator *locator, Located *ret);
 
+/* A path to what the descriptor refers to. It lasts for the block. */
+#define FD_PATH(fd) fd_format_path((char[FD_PATH_SIZE]){}, fd)
+#define FD_PATH_SIZE 32
+const char *fd_format_path(char buffer[static FD_PATH_SIZE], int fd);
+
 /* Opens for reading what an O_PATH descriptor refers to. */
 int fd_reopen(int path_fd);
 

@@ -259,6 +259,7 @@ Symbols *symbols_new(Offload *offload) {
         symbols->offload = offload;
         symbols->worker = worker_new(false, WORKER_TIMEOUT);
         symbols->background_worker = worker_new(true, BACKGROUND_WORKER_TIMEOUT);
+        symbols->identities = identities_new();
         symbols->images = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify) image_free);
         symbols->wanting = g_ptr_array_new_with_free_func(wanting_done);
         symbols->scratch = g_ptr_array_new_with_free_func(g_free);
@@ -292,6 +293,7 @@ void symbols_free(Symbols *symbols) {
         /* First, since a process refers to images in turn. */
         g_hash_table_foreach(symbols->images, image_drop_holders, NULL);
         g_hash_table_unref(symbols->images);
+        identities_free(symbols->identities);
         worker_unref(symbols->worker);
         worker_unref(symbols->background_worker);
         g_free(symbols->debuginfod_urls);

@@ -101,6 +101,27 @@ def test_a_file_that_was_written_over_never_lends_its_names(shared_daemon, spawn
         assert count(stacks) > 80 and count(stacks, wrong) == 0
 
 
+@pytest.mark.parametrize("change", ["written over", "deleted and made anew"])
+def test_a_system_file_is_known_until_it_changes(start_daemon, spawn, workload, tmp_path, change):
+    inside = ["unshare", "--mount", "sh", "-c", f'mount --bind {tmp_path} /usr/src && exec "$@"', "sh"]
+    daemon = start_daemon(frequency=499, wrapper=inside)
+    program = tmp_path / "program"
+
+    def is_watched():
+        watch = f"^inotify .* ino:{program.stat().st_ino:x} "
+        return subprocess.run(["grep", "-rqs", watch, f"/proc/{daemon.pid}/fdinfo"]).returncode == 0
+
+    for source, function, wrong in [("chain", "inner", "other"), ("chain-other", "other", "inner")] * 2:
+        if change != "written over":
+            program.unlink(missing_ok=True)
+        shutil.copy(workload(source), program)
+        for _ in range(2):
+            process = spawn(*inside, "/usr/src/program", 0.2)
+            assert process.wait() == 0
+            assert count(daemon.wait_for_stacks(10, function, pid=process.pid), wrong) == 0
+        wait_for(is_watched)
+
+
 def test_containers_and_the_host_have_different_files_at_one_path(
     shared_daemon, container, spawn, workload, public_tmp
 ):
