@@ -17,6 +17,10 @@ static inline nsec_t timespec_to_nsec(struct timespec t) {
         return t.tv_sec * NSEC_PER_SEC + t.tv_nsec;
 }
 
+static inline struct timespec nsec_to_timespec(nsec_t time) {
+        return (struct timespec){ time / NSEC_PER_SEC, time % NSEC_PER_SEC };
+}
+
 static inline nsec_t clock_now(clockid_t clock) {
         struct timespec t = {};
 

@@ -14,6 +14,10 @@ void events_free(Events *events);
 
 Probes *events_probes(const Events *events);
 
+/* From any other thread, before reading recent counters. Waits briefly for those that are stored only now
+ * and then. */
+void events_catch_up(Events *events);
+
 /* At start and at each reload. What cannot be had goes on the status board. */
 void events_configure(Events *events, const Config *config);
 

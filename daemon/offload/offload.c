@@ -42,7 +42,7 @@ static bool lane_is_stuck(const Lane *lane, nsec_t now) {
 }
 
 static void wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, nsec_t deadline) {
-        struct timespec t = { deadline / NSEC_PER_SEC, deadline % NSEC_PER_SEC };
+        struct timespec t = nsec_to_timespec(deadline);
 
         pthread_cond_timedwait(condition, lock, &t);
 }

@@ -222,9 +222,8 @@ static void *push_thread(void *userdata) {
                 nsec_t deadline = clock_now(CLOCK_MONOTONIC) + delay;
                 pthread_mutex_lock(&push->lock);
                 if (!push->stopping && !push->changed)
-                        pthread_cond_timedwait(
-                                &push->wake, &push->lock,
-                                &(struct timespec){ deadline / NSEC_PER_SEC, deadline % NSEC_PER_SEC });
+                        pthread_cond_timedwait(&push->wake, &push->lock,
+                                               (struct timespec[]){ nsec_to_timespec(deadline) });
         }
         pthread_mutex_unlock(&push->lock);
         return NULL;

@@ -3,7 +3,9 @@
 import os
 import re
 import shlex
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -78,11 +80,14 @@ def test_counts_land_on_their_cpu(shared_daemon, workload):
     wait_for(lambda: faults() - before >= 100_000)
 
 
-def sleep_often(box, workload, n):
-    """Returns the switches of the process, which stays."""
-    process = exercise(box.spawn, workload("events/exercise"), "sleeps", n, 20)
+def switches_of(process):
     status = Path(f"/proc/{process.pid}/status").read_text()
     return sum(map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", status)))
+
+
+def sleep_often(box, workload, n):
+    """Returns the switches of the process, which stays."""
+    return switches_of(exercise(box.spawn, workload("events/exercise"), "sleeps", n, 20))
 
 
 def host_switches():
@@ -114,6 +119,21 @@ def test_switches_are_those_that_the_scheduler_counts(start_daemon, container, w
 
     wait_for(lambda: on_all_cpus() >= ended - started)
     assert on_all_cpus() <= host_switches() - before
+
+
+def test_switches_are_up_to_date_when_asked_for_and_lie_in_their_seconds(start_daemon, container):
+    """Left alone, perfd reads the threads only every 5 s."""
+    box = container(namespaces=())
+    daemon = start_daemon()
+    process = box.spawn("/usr/bin/python3", "-c", "import time\nwhile True: time.sleep(0.005)")
+    time.sleep(12)
+    process.send_signal(signal.SIGSTOP)
+    end = int(time.time())
+    time.sleep(1)
+
+    assert total(daemon, "context-switches", box.cgroup) == pytest.approx(switches_of(process), abs=20)
+    for since in range(end - 9, end - 1):
+        assert daemon.json("/counters", cgroup=box.cgroup, from_=since, until=since + 2)["counters"]
 
 
 @pytest.mark.parametrize(

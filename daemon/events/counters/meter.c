@@ -28,6 +28,8 @@
 #define CGROUPS_PER_SWEEP 128
 #define SWEEPS_PER_TURN_MAX 10u
 
+#define SPREAD_SECONDS_MAX 9
+
 #define CHEAP_SWITCHES "scheduler_counts"
 
 STATUS_COUNTER(counters, estimate_samples, "Samples with no stack that share out counters among cgroups");
@@ -65,7 +67,8 @@ typedef struct Estimate {
 /* What a cgroup has been given since it was last stored. */
 typedef struct Account {
         nsec_t since;
-        Estimate estimates[]; /* in the plan's order */
+        nsec_t switches_since; /* 0 unless some of them are from before that */
+        Estimate estimates[];  /* in the plan's order */
 } Account;
 
 struct Meter {
@@ -78,12 +81,13 @@ struct Meter {
         size_t switches_index;
         GHashTable *by_cgroup;  /* of Account */
         uint64_t newest_cgroup; /* The kernel numbers them as they are made. */
+        uint64_t newest_walked; /* what that was at the last look at the threads' switches */
         nsec_t stored, keen_until;
         unsigned rate, n_sweeps, n_cpus;
         CpuMeter cpus[];
 };
 
-static Estimate *estimate_of(Meter *meter, uint64_t cgroup_id, size_t index) {
+static Account *account_of(Meter *meter, uint64_t cgroup_id) {
         Account *account = g_hash_table_lookup(meter->by_cgroup, GSIZE_TO_POINTER(cgroup_id));
 
         if (!account) {
@@ -91,13 +95,16 @@ static Estimate *estimate_of(Meter *meter, uint64_t cgroup_id, size_t index) {
                 account->since = meter->stored;
                 g_hash_table_insert(meter->by_cgroup, GSIZE_TO_POINTER(cgroup_id), account);
         }
-        return &account->estimates[index];
+        return account;
 }
 
-static void on_switches(void *userdata, uint64_t cgroup_id, uint64_t n) {
+static void on_switches(void *userdata, uint64_t cgroup_id, uint64_t n, nsec_t since) {
         Meter *meter = userdata;
-        Estimate *estimate = estimate_of(meter, cgroup_id, meter->switches_index);
+        Account *account = account_of(meter, cgroup_id);
+        Estimate *estimate = &account->estimates[meter->switches_index];
 
+        if (account->switches_since == 0 && cgroup_id <= meter->newest_walked)
+                account->switches_since = since;
         estimate->raw += (double) n;
         estimate->value += (double) n;
 }
@@ -108,7 +115,7 @@ static void share_out(Meter *meter, size_t index, Survey *survey, Gain gain) {
                 return;
 
         FOREACH_ARRAY (mark, (const Mark *) survey->marks->data, survey->marks->len) {
-                Estimate *estimate = estimate_of(meter, mark->cgroup_id, index);
+                Estimate *estimate = &account_of(meter, mark->cgroup_id)->estimates[index];
                 double share = (double) mark->n_samples / survey->n_samples;
 
                 estimate->raw += share * (double) survey->unshared.raw;
@@ -347,28 +354,51 @@ void meter_free(Meter *meter) {
         g_free(meter);
 }
 
+/* Evenly over the seconds that it stands for, so that a range gets its share. */
+static void store_spread(Store *store, Gain gain, CounterReading reading) {
+        int64_t n = CLAMP((gain.enabled + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, SPREAD_SECONDS_MAX);
+
+        for (n = MIN(n, (int64_t) gain.value); n > 0; n--, reading.time -= NSEC_PER_SEC) {
+                Gain part = { gain.raw / n, gain.value / n, gain.enabled / n, gain.running / n };
+
+                gain_store(part, store, reading);
+                gain = (Gain){ gain.raw - part.raw, gain.value - part.value, gain.enabled - part.enabled,
+                               gain.running - part.running };
+        }
+}
+
 static void store_account(
-        const Meter *meter, const Account *account, const CgroupLabels *cgroup, nsec_t now, nsec_t time) {
-        nsec_t elapsed = now - account->since;
+        const Meter *meter, const Account *account, CounterReading reading, nsec_t now, bool may_spread) {
+        Store *store = meter->host->stages->store;
 
         for (size_t i = 0; i < meter->plan->n; i++) {
                 const Estimate *estimate = &account->estimates[i];
+                bool is_walked = i == meter->switches_index && account->switches_since > 0;
+                nsec_t elapsed = now - (is_walked ? account->switches_since : account->since);
 
                 if (estimate->value < 0.5)
                         continue;
 
                 Gain gain = { (uint64_t) (estimate->raw + 0.5), (uint64_t) (estimate->value + 0.5), elapsed,
                               (nsec_t) ((double) elapsed * (estimate->raw / estimate->value)) };
-                gain_store(
-                        gain, meter->host->stages->store,
-                        (CounterReading){ time, meter->plan->counters[i].name, cgroup, .estimated = true });
+                reading.event = meter->plan->counters[i].name;
+                if (is_walked && may_spread)
+                        store_spread(store, gain, reading);
+                else
+                        gain_store(gain, store, reading);
         }
 }
 
-static void
-store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, nsec_t time, bool in_full) {
+static void store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, Freshness freshness) {
+        if (meter->switches && switches_are_due(meter->switches, now, freshness)) {
+                switches_take_cgroups(meter->switches, now, on_switches, meter);
+                meter->newest_walked = meter->newest_cgroup;
+        }
+
         unsigned turn =
                 MIN(g_hash_table_size(meter->by_cgroup) / CGROUPS_PER_SWEEP + 1, SWEEPS_PER_TURN_MAX);
+        CounterReading reading = { clock_from_monotonic(CLOCK_REALTIME, now), .estimated = true };
+        bool in_full = freshness == FRESHNESS_NOW;
         GHashTableIter iterator;
         const Account *account;
         void *id;
@@ -382,8 +412,9 @@ store_estimates(Meter *meter, const ExactCounters *exact, nsec_t now, nsec_t tim
                 CgroupView cgroup = cgroups_get(meter->host->stages->cgroups, GPOINTER_TO_SIZE(id), now);
                 if (cgroup.pending && !in_full)
                         continue;
+                reading.cgroup = cgroup.labels;
                 if (!cgroup.excluded && !exact_counters_cover(exact, cgroup.labels))
-                        store_account(meter, account, cgroup.labels, now, time);
+                        store_account(meter, account, reading, now, turn == 1);
                 g_hash_table_iter_remove(&iterator);
         }
 }
@@ -403,8 +434,14 @@ void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool in_f
                         cpu->gains[i] = (Gain){};
                 }
         }
-        if (meter->switches && meter->estimates)
-                switches_take_cgroups(meter->switches, now, in_full, on_switches, meter);
-        store_estimates(meter, exact, now, time, in_full);
+        store_estimates(meter, exact, now,
+                        in_full                 ? FRESHNESS_NOW :
+                        now < meter->keen_until ? FRESHNESS_SECOND :
+                                                  FRESHNESS_RELAXED);
         meter->stored = now;
+}
+
+void meter_catch_up(Meter *meter, const ExactCounters *exact, nsec_t now) {
+        if (meter->switches && switches_are_due(meter->switches, now, FRESHNESS_SECOND))
+                store_estimates(meter, exact, now, FRESHNESS_SECOND);
 }

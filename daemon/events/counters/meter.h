@@ -17,3 +17,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Meter, meter_free)
 /* Stores what was gained since the last call, but for the cgroups that exact counts. Follows a drain. Some
  * estimates may wait for a later call, unless in_full. */
 void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool in_full);
+/* Stores the switches by cgroup that would wait for a later meter_store(). */
+void meter_catch_up(Meter *meter, const ExactCounters *exact, nsec_t now);

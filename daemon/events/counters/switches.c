@@ -10,10 +10,10 @@
 #define CGROUPS_MAX 8192
 #define BATCH_SIZE 256
 
-/* A walk waits until it is worth its cost, and the more threads there are, the longer. */
-#define SWITCHES_PER_THREAD_MIN 4
+/* A walk costs about a microsecond a thread. */
 #define THREADS_PER_SECOND 2048
-#define WALK_INTERVAL_MAX (8 * NSEC_PER_SEC)
+#define WALK_SECONDS_RELAXED 5u
+#define WALK_SECONDS_MAX 8u
 
 BPF_OBJECT(switches_object);
 
@@ -102,20 +102,22 @@ uint64_t switches_take_cpu(Switches *switches, unsigned cpu) {
         return n;
 }
 
-static bool walk_is_due(const Switches *switches, nsec_t now) {
-        nsec_t waited = now - switches->walked;
+bool switches_are_due(const Switches *switches, nsec_t now, Freshness freshness) {
+        unsigned seconds =
+                CLAMP(switches->n_threads / THREADS_PER_SECOND,
+                      freshness == FRESHNESS_RELAXED ? WALK_SECONDS_RELAXED : 1, WALK_SECONDS_MAX);
 
-        return waited > WALK_INTERVAL_MAX ||
-               (switches->n_unshared >= (int64_t) switches->n_threads * SWITCHES_PER_THREAD_MIN &&
-                waited >= (nsec_t) (switches->n_threads / THREADS_PER_SECOND) * NSEC_PER_SEC);
+        /* Sweeps can come a little early. */
+        return switches->walk && (freshness == FRESHNESS_NOW ||
+                                  now > switches->walked + seconds * NSEC_PER_SEC - NSEC_PER_SEC / 4);
 }
 
-void switches_take_cgroups(
-        Switches *switches, nsec_t now, bool in_full, SwitchesVisit visit, void *userdata) {
+void switches_take_cgroups(Switches *switches, nsec_t now, SwitchesVisit visit, void *userdata) {
         uint64_t ids[BATCH_SIZE], sums[BATCH_SIZE];
+        nsec_t since = switches->walked;
         uint32_t bucket = 0;
 
-        if (!(in_full || walk_is_due(switches, now)) || walk(switches, now) < 0)
+        if (walk(switches, now) < 0)
                 return;
 
         for (int r = 0; r == 0;) {
@@ -124,14 +126,14 @@ void switches_take_cgroups(
                 r = bpf_map_lookup_and_delete_batch(switches->cgroups_fd, &bucket, &bucket, ids, sums, &n,
                                                     NULL);
                 for (uint32_t i = 0; i < n && (r == 0 || r == -ENOENT); i++) {
-                        visit(userdata, ids[i], sums[i]);
+                        visit(userdata, ids[i], sums[i], since);
                         switches->n_unshared -= (int64_t) sums[i];
                 }
         }
 
         /* The walk leaves out the idle tasks, and the kernel's other threads in the root. */
         if (switches->n_unshared > 0) {
-                visit(userdata, ROOT_CGROUP_ID, switches->n_unshared);
+                visit(userdata, ROOT_CGROUP_ID, switches->n_unshared, since);
                 switches->n_unshared = 0;
         }
 }
