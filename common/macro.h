@@ -49,6 +49,11 @@
                 low_;                                                                                       \
         })
 
+static inline void prefetch_bytes(const void *bytes, size_t size) {
+        for (size_t offset = 0; offset < size; offset += CACHE_LINE_SIZE)
+                __builtin_prefetch((const char *) bytes + offset);
+}
+
 /* Where a key belongs in a table of 2^bits slots. */
 static inline size_t hash_index(uint64_t key, unsigned bits) {
         return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);

@@ -16,6 +16,8 @@
 #define USUAL_RECORD_SIZE KIB
 #define USUAL_COPY_SIZE (8 * KIB)
 
+/* A ring wakes the collector each time that half its size has been written, so a small host's are roomy. */
+#define SAMPLE_RINGS_TOTAL_MIN MIB
 #define SAMPLE_RING_MIN (128 * KIB)
 #define SAMPLE_RING_MIN_BIG_HOST (64 * KIB)
 #define BIG_HOST_CPUS 128
@@ -156,6 +158,9 @@ int sampler_new(const Config *config,
 
         /* A plain copy takes its full size in the ring, however little was copied. */
         size_t copy_size = sampler->copier ? 0 : PLAIN_COPY_SIZE;
+        size_t ring_min =
+                MAX(SAMPLE_RINGS_TOTAL_MIN / cpu_count_online(),
+                    cpu_count_online() < BIG_HOST_CPUS ? SAMPLE_RING_MIN : SAMPLE_RING_MIN_BIG_HOST);
         size_t ring_max =
                 CLAMP(SAMPLE_RINGS_TOTAL_MAX / cpu_count_online(), 8 * PLAIN_COPY_SIZE, SAMPLE_RING_MAX);
         StreamSpec spec = {
@@ -169,10 +174,8 @@ int sampler_new(const Config *config,
                                          (copy_size > 0 ? PERF_SAMPLE_STACK_USER : 0),
                           .sample_regs_user = ARCH_PERF_REGISTERS,
                           .sample_stack_user = copy_size },
-                .ring_size = ring_size(samples_per_drain * (USUAL_RECORD_SIZE + copy_size),
-                                       cpu_count_online() < BIG_HOST_CPUS ? SAMPLE_RING_MIN :
-                                                                            SAMPLE_RING_MIN_BIG_HOST,
-                                       ring_max),
+                .ring_size =
+                        ring_size(samples_per_drain * (USUAL_RECORD_SIZE + copy_size), ring_min, ring_max),
                 .userdata = sampler,
                 .on_record = on_record,
                 .on_open = on_open,

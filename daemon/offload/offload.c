@@ -79,6 +79,9 @@ static void *thread_main(void *userdata) {
         Offload *offload = userdata;
 
         pthread_setname_np(pthread_self(), "perfd-helper");
+        /* Otherwise it takes the CPU from the collector that wakes it, which must then run again only to go
+         * to sleep. */
+        pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){});
         pthread_mutex_lock(&offload->lock);
         while (!offload->stopping && offload->ready.length > 0) {
                 run_next_job(offload);

@@ -16,6 +16,8 @@ BPF_OBJECT(copier_object);
 /* A copy comes microseconds before its sample, unless the hypervisor takes the CPU away in between. */
 #define COPY_AGE_MAX (50 * NSEC_PER_MSEC)
 
+#define PREFETCH_SIZE KIB
+
 STATUS_GAUGE(rings, stack_bytes, "Memory of the ring that holds stack copies");
 STATUS_COUNTER(stacks, not_copied, "Samples whose stack found no room in the ring");
 
@@ -89,6 +91,7 @@ void copier_begin(Copier *copier) {
                         continue;
                 }
 
+                __builtin_prefetch(&((const StackCopy *) header_at(copier, copier->seen))->size);
                 g_array_append_val(copier->queues[header_at(copier, copier->seen)->cpu].positions,
                                    copier->seen);
                 copier->seen += BPF_RINGBUF_HDR_SZ + (length + 7) / 8 * 8;
@@ -102,12 +105,28 @@ StackView stack_view_of_copy(uint64_t sp, const uint8_t *blocks, size_t size) {
         return (StackView){ lowest, blocks + below, size - MIN(below, size) };
 }
 
+/* So that it has arrived by the time of its walk. */
+static void prefetch_next_stack(const Copier *copier, const CopyQueue *queue) {
+        if (queue->next == queue->positions->len)
+                return;
+
+        const StackCopy *copy = (const StackCopy *) header_at(
+                copier, g_array_index(queue->positions, uint64_t, queue->next));
+        if (copy->header.is_capture || copy->size == 0)
+                return;
+
+        StackView stack = stack_view_of_copy(copy->sp, copy->bytes, copy->size);
+        prefetch_bytes(stack.bytes, MIN(stack.size, PREFETCH_SIZE));
+}
+
 void copier_complete(Copier *copier, Record *record) {
         CopyQueue *queue = &copier->queues[record->cpu];
         SampleRecord *sample = &record->sample;
         const Abi *abi = sample->registers.abi;
 
         Taken taken = queue_take(copier, queue, record->time);
+        prefetch_next_stack(copier, queue);
+
         const StackCopy *copy = taken.copy;
         const CaptureHeader *capture = taken.capture;
         if (!copy || (nsec_t) copy->header.time < record->time - COPY_AGE_MAX ||

@@ -4,6 +4,7 @@
 #include "daemon/perf/ring.h"
 
 #define COPY_PIECE_SIZE (16 * KIB)
+#define PREFETCH_SIZE 384u /* of the records that follow the one being read */
 
 static int ring_map_with(Ring *ring, int fd, size_t size, int protection) {
         size_t page_size = getpagesize();
@@ -88,6 +89,8 @@ const struct perf_event_header *ring_read(Ring *ring, RecordBuffer *scratch) {
         size_t before_wrap = ring->data + ring->size - (const uint8_t *) header;
 
         ring->position += header->size;
+        if (header->size + PREFETCH_SIZE <= before_wrap)
+                prefetch_bytes(ring_at(ring, 0), PREFETCH_SIZE);
         if (header->size <= before_wrap)
                 return header;
 

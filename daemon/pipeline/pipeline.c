@@ -14,6 +14,7 @@
 /* Every sample of a JVM waits for a read, so a whole drain must fit. */
 #define PARKED_SIZE_PER_CPU (512 * KIB)
 #define PARKED_SIZE_TRIMMED (4 * MIB)
+#define TRIM_AFTER (2 * NSEC_PER_SEC)
 
 STATUS_COUNTER(samples, stored, "Samples that were stored");
 STATUS_COUNTER(samples, idle, "Timer ticks that found the CPU idle");
@@ -80,7 +81,8 @@ struct Pipeline {
         Stages stages;
         nsec_t now, realtime_offset;
         GQueue parked;
-        size_t parked_size_max, parked_size, parked_peak;
+        size_t parked_size_max, parked_size;
+        nsec_t trim_at; /* 0 if there has been no burst */
         const Frame *frames[STACK_DEPTH_MAX];
 };
 
@@ -267,7 +269,8 @@ static bool park(Pipeline *pipeline, const Draft *draft) {
 
         g_queue_push_tail_link(&pipeline->parked, &parked->link);
         pipeline->parked_size += size;
-        pipeline->parked_peak = MAX(pipeline->parked_peak, pipeline->parked_size);
+        if (pipeline->parked_size > PARKED_SIZE_TRIMMED)
+                pipeline->trim_at = pipeline->now + TRIM_AFTER;
         status_add(&samples_parked, 1);
         return true;
 }
@@ -333,9 +336,10 @@ static void resume(Pipeline *pipeline, bool last_time) {
                         unpark(pipeline, parked);
         }
 
-        /* A burst would otherwise stay resident, between what was allocated meanwhile. */
-        if (pipeline->parked_peak > pipeline->parked_size + PARKED_SIZE_TRIMMED) {
-                pipeline->parked_peak = pipeline->parked_size;
+        /* A burst would otherwise stay resident, between what was allocated meanwhile. While they keep
+         * coming, the next one would only fault it in again. */
+        if (pipeline->trim_at > 0 && pipeline->now > pipeline->trim_at) {
+                pipeline->trim_at = 0;
                 malloc_trim(0);
         }
         status_set(&samples_parked_bytes, (int64_t) pipeline->parked_size);

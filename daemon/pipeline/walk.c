@@ -85,9 +85,7 @@ static bool step_native(Pass *pass, bool innermost, bool hidden) {
                         return end_with(pass, WALK_PENDING);
         }
         if (state == CODE_PENDING && pass->guessing) {
-                /* Mostly only the innermost address is new. */
-                if (!innermost || code.is_unidentified)
-                        guess_callers(&pass->unwinder, pass->symbols, pass->space, pass->guessing);
+                guess_callers(&pass->unwinder, pass->symbols, pass->space, pass->guessing);
                 return end_with(pass, WALK_PENDING);
         }
         if (state == CODE_UNMAPPED && !innermost)

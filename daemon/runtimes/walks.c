@@ -29,7 +29,10 @@ void runtime_walks_begin(RuntimeWalks *walks, const RuntimeWalk *common, const S
 
 RuntimeStep runtime_walks_step(RuntimeWalks *walks) {
         const RuntimeWalk *first = walks->items;
-        const Mapping *mapping = mappings_find(first->space->mappings, unwinder_address(first->unwinder));
+        uint64_t address = unwinder_address(first->unwinder);
+        const Mapping *mapping = first->mapping && mapping_holds(first->mapping, address) ?
+                                         first->mapping :
+                                         mappings_find(first->space->mappings, address);
         RuntimeStep result = RUNTIME_DECLINED;
 
         FOREACH_ARRAY (walk, walks->items, walks->n) {

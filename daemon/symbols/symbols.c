@@ -34,7 +34,7 @@ static uint64_t file_offset(const Mapping *mapping, uint64_t address) {
 static const Mapping *space_find(Symbols *symbols, const AddressSpace *space, uint64_t address) {
         const Mapping *mapping = symbols->last_mapping;
 
-        if (mapping && address - mapping->start < mapping->end - mapping->start)
+        if (mapping && mapping_holds(mapping, address))
                 return mapping;
 
         mapping = mappings_find(space->mappings, address);

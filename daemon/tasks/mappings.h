@@ -42,6 +42,10 @@ typedef struct Mapping {
         MappedFile *file;
 } Mapping;
 
+static inline bool mapping_holds(const Mapping *mapping, uint64_t address) {
+        return address - mapping->start < mapping->end - mapping->start;
+}
+
 /* Counted, and copied on write: a fork shares its parent's, and a waiting sample keeps that of its own time.
  */
 typedef struct Mappings {

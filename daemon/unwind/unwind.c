@@ -57,8 +57,7 @@ void unwinder_init(Unwinder *unwinder, const Registers *registers, StackView sta
 
         /* The copy is in no cache of this CPU, and each step needs a word that the one before has located.
          */
-        for (size_t offset = 0; offset < MIN(stack.size, PREFETCH_SIZE); offset += CACHE_LINE_SIZE)
-                __builtin_prefetch(stack.bytes + offset);
+        prefetch_bytes(stack.bytes, MIN(stack.size, PREFETCH_SIZE));
 }
 
 bool unwinder_load(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {

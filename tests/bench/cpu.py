@@ -2,6 +2,7 @@
 """perfd beside perf on a mixed load: CPU a sample, complete stacks, memory and losses. Run it as root."""
 
 import argparse
+import itertools
 import re
 import sys
 import tempfile
@@ -29,6 +30,7 @@ class Cost(NamedTuple):
 
 class Steady(NamedTuple):
     cores: float
+    by_minute: list[float]
     peak_bytes: int
     lost: int
 
@@ -79,6 +81,11 @@ def measure_perfd(cgroup: str, seconds: int, config: str) -> tuple[Cost, int]:
         return Cost(profile["samples"], cpu_seconds, complete), sum(daemon.status()["lost"].values())
 
 
+def cores_between(start: tuple[float, float], end: tuple[float, float]) -> float:
+    """Each is a time and the CPU seconds used by then."""
+    return (end[1] - start[1]) / (end[0] - start[0])
+
+
 def measure_default_rate(warm_up: int, seconds: int, config: str) -> Steady:
     with Container(namespaces=()) as meter, Daemon(config, wrapper=meter.command()) as daemon:
         peak = 0
@@ -90,19 +97,24 @@ def measure_default_rate(warm_up: int, seconds: int, config: str) -> Steady:
                 peak = max(peak, sum(map(memory_bytes, meter.pids())))
 
         watch(warm_up)
-        began, before = time.monotonic(), meter.cpu_seconds()
-        watch(seconds)
-        cores = (meter.cpu_seconds() - before) / (time.monotonic() - began)
+        marks = [(time.monotonic(), meter.cpu_seconds())]
+        for done in range(0, seconds, 60):
+            watch(min(60, seconds - done))
+            marks.append((time.monotonic(), meter.cpu_seconds()))
+        by_minute = [cores_between(*pair) for pair in itertools.pairwise(marks)]
         daemon.get("/profile")
         watch(1)
-        return Steady(cores, peak, sum(daemon.status()["lost"].values()))
+        return Steady(
+            cores_between(marks[0], marks[-1]), by_minute, peak, sum(daemon.status()["lost"].values())
+        )
 
 
 def main() -> None:
+    # History is sealed every five minutes, so a shorter --steady may leave that cost out.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=20, help="of each run at 999 Hz")
     parser.add_argument(
-        "--steady", type=int, default=60, help="seconds at 49 Hz after the first minute; 0 skips"
+        "--steady", type=int, default=300, help="seconds at 49 Hz after the first minute; 0 skips"
     )
     parser.add_argument("--no-bpf", action="store_true", help="use the kernel's plain stack copy")
     parser.add_argument(
@@ -129,6 +141,7 @@ def main() -> None:
         if arguments.steady:
             steady = measure_default_rate(60, arguments.steady, config)
             print(f"\nat 49 Hz, after the first minute: {steady.cores:.3%} of one core")
+            print("minute by minute:", *(f"{cores:.3%}" for cores in steady.by_minute))
             print(f"peak memory: {steady.peak_bytes / 1e6:.1f} MB\nsamples lost: {steady.lost}")
 
     if arguments.steady:

@@ -4,7 +4,7 @@
 #include "common/macro.h"
 #include "daemon/runtimes/v8/capture-abi.h"
 
-#define HEAP_BLOCK_SIZE 1024
+#define HEAP_BLOCK_SIZE 512
 #define HEAP_BLOCKS 97
 
 typedef bool (*V8Reader)(void *userdata, uint64_t address, void *buffer, size_t size);

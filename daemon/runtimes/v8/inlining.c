@@ -56,8 +56,6 @@ static bool read_calls(V8Heap *heap, uint64_t data, GArray *calls) {
                                       heap->layout.shared_type);
                 if (!call.shared || call.caller >= (int32_t) i)
                         return false;
-
-                v8_identify(heap, call.shared, &call.identity);
                 g_array_append_val(calls, call);
         }
         return true;
@@ -147,6 +145,7 @@ static bool read_lazy_exits(V8Heap *heap, uint64_t data, uint32_t body_size, V8I
         return true;
 }
 
+/* Leaves the calls' identities empty. */
 static bool read_once(V8Heap *heap, const V8Sighting *sighting, V8Inlining *inlining) {
         V8Identity identity;
         V8Code found;
@@ -177,14 +176,23 @@ static bool are_equal(GArray *a, GArray *b) {
 bool v8_inlining_read(V8Heap *heap, const V8Sighting *sighting, V8Inlining *ret) {
         _cleanup_(v8_inlining_clear) V8Inlining first = {}, second = {};
 
-        /* Twice, since the tables can move while they are read. */
+        /* Twice, since the tables can move while they are read. The functions stayed where they were in
+         * between, if the tables still point there. */
         if (!read_once(heap, sighting, &first))
                 return false;
+
+        size_t n_calls = first.calls->len;
+        g_autofree V8Identity *identities = g_new(V8Identity, n_calls);
+        for (size_t i = 0; i < n_calls; i++)
+                v8_identify(heap, g_array_index(first.calls, V8Call, i).shared, &identities[i]);
+
         v8_heap_refresh(heap);
         if (!read_once(heap, sighting, &second) || !are_equal(first.calls, second.calls) ||
             !are_equal(first.stretches, second.stretches))
                 return false;
 
+        for (size_t i = 0; i < n_calls; i++)
+                g_array_index(first.calls, V8Call, i).identity = identities[i];
         *ret = first;
         first = (V8Inlining){};
         return true;
