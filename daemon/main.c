@@ -149,8 +149,8 @@ static int run(const Options *options, Error *error) {
         r = collector_check_host(error)                                                  ?:
                     store_open(config, &daemon.store, error)                             ?:
                     collector_new(event, config, daemon.store, &daemon.collector, error) ?:
-                    server_start(config, daemon.store, collector_events(daemon.collector), &daemon.server,
-                                 error);
+                    server_start(config, daemon.store, events_probes(collector_events(daemon.collector)),
+                                 &daemon.server, error);
         if (r < 0)
                 return r;
 

@@ -3,7 +3,6 @@
 #include "daemon/api/endpoints/endpoints.h"
 #include "daemon/api/http/http.h"
 #include "daemon/api/pyroscope/connect.h"
-#include "daemon/events/events.h"
 #include "daemon/push/push.h"
 
 struct Server {
@@ -67,13 +66,12 @@ static int server_open(Server *server, const Config *config, Error *error) {
         return http_serve(server->http, error);
 }
 
-int server_start(const Config *config, Store *store, Events *events, Server **ret, Error *error) {
+int server_start(const Config *config, Store *store, Probes *probes, Server **ret, Error *error) {
         nsec_t now = clock_now(CLOCK_REALTIME);
         g_autoptr(Server) server = g_new(Server, 1);
 
         *server = (Server){ .api = { .store = store,
-                                     .events = events,
-                                     .probes = events ? events_probes(events) : NULL,
+                                     .probes = probes,
                                      .started = now,
                                      .started_monotonic = clock_now(CLOCK_MONOTONIC),
                                      .metrics = metrics_new(store, now) } };

@@ -1,12 +1,14 @@
 #include <sched.h>
 
 #include "daemon/collector/collector.h"
+#include "daemon/collector/readers.h"
 #include "daemon/collector/sampler.h"
 #include "daemon/perf/event.h"
 #include "daemon/status/status.h"
 
 #define TIMER_ACCURACY (10 * NSEC_PER_MSEC)
 #define SWEEP_INTERVAL NSEC_PER_SEC
+#define CALM_AFTER (5 * NSEC_PER_SEC)
 #define SHUTDOWN_TIMEOUT NSEC_PER_SEC
 
 /* An exec writes about 1 KiB of records. */
@@ -27,7 +29,9 @@ struct Collector {
         Sampler *sampler;
         Events *events;
         sd_event_source *timer, *rings_source, *offload_source;
-        nsec_t swept;
+        Readers *readers;
+        bool readers_await_samples;
+        nsec_t swept, calm_from;
 };
 
 static void on_task_record(void *userdata, Record *record) {
@@ -112,18 +116,47 @@ static void turn(Collector *collector, bool must_drain) {
         runtimes_flush(collector->stages.runtimes);
         store_publish(collector->stages.store);
         offload_start(collector->offload);
+
+        if (collector->readers_await_samples && pipeline_is_empty(collector->pipeline)) {
+                collector->readers_await_samples = false;
+                readers_release(collector->readers);
+        }
 }
 
 static void on_request(void *collector) {
         turn(collector, true);
 }
 
+/* Waking with cold caches is most of what perfd costs a small host. So it drains less often while the same
+ * programs go on running, and a query that would notice has it catch up. */
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
         Collector *collector = userdata;
+        nsec_t now = clock_now(CLOCK_MONOTONIC);
+        bool had_kept_up = pipeline_is_empty(collector->pipeline);
 
         turn(collector, true);
-        return sd_event_source_set_time_relative(collector->timer,
-                                                 sampler_drain_interval(collector->sampler) / NSEC_PER_USEC);
+        if (!offload_take_calm(collector->offload) || !had_kept_up || !events_are_calm(collector->events) ||
+            !tasks_are_calm(collector->stages.tasks))
+                collector->calm_from = now + CALM_AFTER;
+
+        nsec_t usual = sampler_drain_interval(collector->sampler, false);
+        nsec_t interval = sampler_drain_interval(collector->sampler, now >= collector->calm_from);
+        readers_set_stale_time(collector->readers, interval > usual ? now + usual : INT64_MAX);
+        return sd_event_source_set_time_relative(collector->timer, interval / NSEC_PER_USEC);
+}
+
+static void on_reader(void *userdata) {
+        Collector *collector = userdata;
+        bool is_stale = readers_find_stale(collector->readers);
+
+        if (is_stale)
+                on_timer(NULL, 0, collector);
+        events_catch_up(collector->events, clock_now(CLOCK_MONOTONIC));
+        store_publish(collector->stages.store);
+
+        collector->readers_await_samples = is_stale && !pipeline_is_empty(collector->pipeline);
+        if (!collector->readers_await_samples)
+                readers_release(collector->readers);
 }
 
 static int on_rings(sd_event_source *source, int fd, uint32_t events, void *userdata) {
@@ -182,7 +215,8 @@ int collector_new(sd_event *event, const Config *config, Store *store, Collector
         collector->pipeline = pipeline_new(stages);
         r = events_new(&(EventsHost){ event, collector->offload, collector->streams, collector->pipeline,
                                       stages, on_request, collector },
-                       &collector->events);
+                       &collector->events) ?:
+                    readers_new(event, store, on_reader, collector, &collector->readers);
         if (r < 0)
                 return error_set(error, r, "Cannot set up the collector: %m");
 
@@ -249,6 +283,7 @@ void collector_free(Collector *collector) {
                 finish_samples(collector);
                 runtimes_set_copier(stages->runtimes, NULL);
         }
+        g_clear_pointer(&collector->readers, readers_free);
         g_clear_pointer(&collector->sampler, sampler_free);
         if (collector->events)
                 events_stop(collector->events);

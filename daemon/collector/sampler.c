@@ -11,13 +11,14 @@
 #define SAMPLES_PER_DRAIN 100
 #define DRAIN_INTERVAL_MIN (NSEC_PER_SEC / 2)
 #define DRAIN_INTERVAL_MAX NSEC_PER_SEC
+#define CALM_FACTOR 2
 
 #define PLAIN_COPY_SIZE (32 * KIB)
 #define USUAL_RECORD_SIZE KIB
 #define USUAL_COPY_SIZE (8 * KIB)
 
 /* A ring wakes the collector each time that half its size has been written, so a small host's are roomy. */
-#define SAMPLE_RINGS_TOTAL_MIN MIB
+#define SAMPLE_RINGS_TOTAL_MIN (512 * KIB)
 #define SAMPLE_RING_MIN (128 * KIB)
 #define SAMPLE_RING_MIN_BIG_HOST (64 * KIB)
 #define BIG_HOST_CPUS 128
@@ -39,7 +40,7 @@ typedef struct CpuState {
 struct Sampler {
         uint64_t frequency;
         bool wants_bpf;
-        nsec_t period, drain_interval;
+        nsec_t period, drain_interval, calm_interval;
         Pipeline *pipeline;
         Store *store;
         Copier *copier;
@@ -125,7 +126,8 @@ static void start_copier(Sampler *sampler, StreamSet *streams, uint64_t samples_
         if (!sampler->wants_bpf)
                 status_feature_absent("deep_stacks",
                                       "bpf is off in the config, so stacks are copied up to 32 KiB");
-        else if (copier_new(sampler->period, size, &sampler->copier, &error) < 0)
+        else if (copier_new(sampler->period, size, sampler->calm_interval > sampler->drain_interval,
+                            &sampler->copier, &error) < 0)
                 status_feature_off("deep_stacks", "%s Stacks are copied up to 32 KiB.", error.message);
         else {
                 stream_set_watch(streams, copier_fd(sampler->copier));
@@ -142,8 +144,8 @@ int sampler_new(const Config *config,
         g_autoptr(Sampler) sampler = g_malloc0(sizeof(Sampler) + cpu_count_possible() * sizeof(CpuState));
         uint64_t frequency = permitted_frequency(config->frequency);
         nsec_t round_period = NSEC_PER_SEC / (nsec_t) frequency;
-        nsec_t interval = CLAMP(SAMPLES_PER_DRAIN * round_period / cpu_count_online(), DRAIN_INTERVAL_MIN,
-                                DRAIN_INTERVAL_MAX);
+        nsec_t worthwhile = SAMPLES_PER_DRAIN * round_period / cpu_count_online();
+        nsec_t interval = CLAMP(worthwhile, DRAIN_INTERVAL_MIN, DRAIN_INTERVAL_MAX);
         uint64_t samples_per_drain = interval / round_period + 1;
 
         *sampler = (Sampler){
@@ -151,6 +153,7 @@ int sampler_new(const Config *config,
                 .wants_bpf = config->bpf,
                 .period = round_period + round_period / PERIOD_DETUNE,
                 .drain_interval = interval,
+                .calm_interval = CLAMP(CALM_FACTOR * worthwhile, interval, CALM_FACTOR * DRAIN_INTERVAL_MAX),
                 .pipeline = pipeline,
                 .store = store,
         };
@@ -201,8 +204,9 @@ bool sampler_matches(const Sampler *sampler, const Config *config) {
         return sampler->frequency == config->frequency && sampler->wants_bpf == config->bpf;
 }
 
-nsec_t sampler_drain_interval(const Sampler *sampler) {
-        return sampler->drain_interval;
+nsec_t sampler_drain_interval(const Sampler *sampler, bool is_calm) {
+        /* Only the copier tells of a new program at once, and only its ring has the room. */
+        return is_calm && sampler->copier ? sampler->calm_interval : sampler->drain_interval;
 }
 
 nsec_t sampler_covered_until(const Sampler *sampler) {

@@ -21,7 +21,7 @@ bool sampler_matches(const Sampler *sampler, const Config *config);
 nsec_t sampler_covered_until(const Sampler *sampler);
 
 /* What the rings are sized for. */
-nsec_t sampler_drain_interval(const Sampler *sampler);
+nsec_t sampler_drain_interval(const Sampler *sampler, bool is_calm);
 
 /* Around each drain. */
 void sampler_begin(Sampler *sampler);

@@ -1,14 +1,9 @@
-#include <semaphore.h>
-
+#include "daemon/events/events.h"
 #include "daemon/events/counters/meter.h"
 #include "daemon/events/counters/usage.h"
-#include "daemon/events/events.h"
-#include "daemon/events/mailbox.h"
 #include "daemon/events/offcpu/offcpu.h"
 #include "daemon/events/sampling/configured.h"
 #include "daemon/status/status.h"
-
-#define CATCH_UP_TIMEOUT (200 * NSEC_PER_MSEC)
 
 struct Events {
         EventsHost host;
@@ -22,33 +17,7 @@ struct Events {
         CounterPlan *plan;
         Meter *meter;
         ExactCounters *exact;
-        Mailbox *readers; /* of sem_t, each counted */
 };
-
-static void reader_wake(void *done) {
-        sem_post(done);
-        g_atomic_rc_box_release(done);
-}
-
-static void on_reader(void *userdata) {
-        Events *events = userdata;
-
-        if (events->meter)
-                meter_catch_up(events->meter, events->exact, clock_now(CLOCK_MONOTONIC));
-        store_publish(events->host.stages->store);
-        for (sem_t *done; (done = mailbox_take(events->readers));)
-                reader_wake(done);
-}
-
-void events_catch_up(Events *events) {
-        struct timespec deadline = nsec_to_timespec(clock_now(CLOCK_MONOTONIC) + CATCH_UP_TIMEOUT);
-        sem_t *done = g_atomic_rc_box_new(sem_t);
-
-        sem_init(done, false, 0);
-        mailbox_post(events->readers, g_atomic_rc_box_acquire(done), NULL);
-        sem_clockwait(done, CLOCK_MONOTONIC, &deadline);
-        g_atomic_rc_box_release(done);
-}
 
 int events_new(const EventsHost *host, Events **ret) {
         Events *events = *ret = g_new(Events, 1);
@@ -57,8 +26,7 @@ int events_new(const EventsHost *host, Events **ret) {
         events->usage = usage_new(&events->host);
         events->sampled = sampled_events_new(&events->host);
         events->off_cpu = off_cpu_new(&events->host);
-        return mailbox_new(host->loop, on_reader, events, reader_wake, &events->readers) ?:
-                       recorder_new(&events->host, &events->recorder)                    ?:
+        return recorder_new(&events->host, &events->recorder) ?:
                        probes_new(&events->host, events->recorder, events->off_cpu, &events->probes);
 }
 
@@ -127,6 +95,15 @@ void events_sweep(Events *events, nsec_t now) {
         probes_sweep(events->probes, now);
 }
 
+bool events_are_calm(const Events *events) {
+        return probes_are_none(events->probes) && sampled_events_are_none(events->sampled);
+}
+
+void events_catch_up(Events *events, nsec_t now) {
+        if (events->meter)
+                meter_catch_up(events->meter, events->exact, now);
+}
+
 void events_stop(Events *events) {
         if (events->probes)
                 probes_stop(events->probes);
@@ -139,7 +116,6 @@ void events_stop(Events *events) {
 void events_free(Events *events) {
         g_clear_pointer(&events->probes, probes_free);
         g_clear_pointer(&events->recorder, recorder_free);
-        g_clear_pointer(&events->readers, mailbox_free);
         usage_free(events->usage);
         g_free(events);
 }

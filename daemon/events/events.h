@@ -14,12 +14,12 @@ void events_free(Events *events);
 
 Probes *events_probes(const Events *events);
 
-/* From any other thread, before reading recent counters. Waits briefly for those that are stored only now
- * and then. */
-void events_catch_up(Events *events);
-
 /* At start and at each reload. What cannot be had goes on the status board. */
 void events_configure(Events *events, const Config *config);
 
-/* About once a second, after a drain. */
+/* Every second or two, after a drain. */
 void events_sweep(Events *events, nsec_t now);
+/* Whether there is nothing that needs a drain every second. */
+bool events_are_calm(const Events *events);
+/* Stores the counters that would wait for a later sweep. */
+void events_catch_up(Events *events, nsec_t now);

@@ -34,6 +34,7 @@ struct Offload {
         GQueue done;           /* of Job */
         unsigned n_threads, n_idle;
         bool stopping;
+        bool is_calm; /* the collector's */
         int event_fd;
 };
 
@@ -143,7 +144,15 @@ void offload_start(Offload *offload) {
         pthread_mutex_unlock(&offload->lock);
 }
 
+bool offload_take_calm(Offload *offload) {
+        bool was_calm = offload->is_calm;
+
+        offload->is_calm = true;
+        return was_calm;
+}
+
 void offload_submit(Offload *offload, Job *job) {
+        offload->is_calm &= job->routine;
         pthread_mutex_lock(&offload->lock);
 
         Lane *lane = g_hash_table_lookup(offload->lanes, &job->lane);

@@ -26,7 +26,8 @@ typedef enum LaneKind {
 /* The first member of a job's own struct. */
 struct Job {
         uint64_t lane;
-        bool slow; /* expected to take long, so other lanes get a thread of their own at once */
+        bool slow;    /* expected to take long, so other lanes get a thread of their own at once */
+        bool routine; /* it could as well have run a second later: what it reads is not about to go */
         /* On a helper thread. Touches nothing that the collector may change or free. */
         void (*run)(Job *job);
         /* On the collector's thread, later, and also if the job was refused and never ran. Frees the job. */
@@ -42,6 +43,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Offload, offload_free)
 void offload_submit(Offload *offload, Job *job);
 /* Sets a thread to work on what is queued. Called after a batch of submissions, and now and then. */
 void offload_start(Offload *offload);
+
+/* Whether all jobs since the last call were routine. */
+bool offload_take_calm(Offload *offload);
 
 /* Becomes readable when a batch is done. Edge-triggered: it is never read. */
 int offload_fd(const Offload *offload);

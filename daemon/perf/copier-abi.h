@@ -12,6 +12,7 @@
 typedef struct CopierSettings {
         __u64 period;
         __u64 wakeup_bytes;
+        __u64 announces; /* a program that is new in its cgroup, by a wake-up */
 } CopierSettings;
 
 typedef struct StackCopy {

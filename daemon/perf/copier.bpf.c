@@ -31,6 +31,24 @@ struct {
 
 const volatile CopierSettings settings = {};
 
+#define PROGRAMS_SEEN 1024
+#define ANNOUNCE_INTERVAL 1000000000ULL
+
+__u64 programs_seen[PROGRAMS_SEEN], last_announced;
+
+/* It may be gone, with its files, before the next drain. */
+static __always_inline int is_worth_announcing(const StackCopy *copy) {
+        __u64 key = key_mix(copy->keys.values[CAPTURE_KEY_PROGRAM], copy->cgroup_id);
+        __u64 *seen = &programs_seen[key % PROGRAMS_SEEN];
+
+        if (!settings.announces || *seen == key || copy->header.time < last_announced + ANNOUNCE_INTERVAL)
+                return 0;
+
+        *seen = key;
+        last_announced = copy->header.time;
+        return 1;
+}
+
 /* Every timer in the kernel comes by here. Around most of them lies no event, and the reads give nonsense.
  */
 static __always_inline int is_our_timer(void *timer, __u32 cpu) {
@@ -45,7 +63,7 @@ static __always_inline int is_our_timer(void *timer, __u32 cpu) {
 }
 
 /* room is a constant at each call, as the verifier demands of a reservation. */
-static __always_inline int submit(const StackCopy *header, __u64 n_blocks, const __u64 room) {
+static __always_inline int submit(const StackCopy *header, int announce, __u64 n_blocks, const __u64 room) {
         StackCopy *copy = bpf_ringbuf_reserve(&copies, sizeof(StackCopy) + room * COPY_BLOCK_SIZE, 0);
         if (!copy)
                 return 0;
@@ -53,16 +71,17 @@ static __always_inline int submit(const StackCopy *header, __u64 n_blocks, const
         stack_read(copy->bytes, header->sp, n_blocks, room, NULL, IN_TASK);
         *copy = *header;
         copy->size = n_blocks * COPY_BLOCK_SIZE;
-        bpf_ringbuf_submit(copy, bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) > settings.wakeup_bytes ?
+        bpf_ringbuf_submit(copy, bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) > settings.wakeup_bytes ||
+                                                 announce ?
                                          BPF_RB_FORCE_WAKEUP :
                                          BPF_RB_NO_WAKEUP);
         return 1;
 }
 
-static __always_inline int submit_fitted(const StackCopy *header, __u64 n_blocks) {
+static __always_inline int submit_fitted(const StackCopy *header, int announce, __u64 n_blocks) {
 #define FIT(room)                                                                                           \
         if (n_blocks <= room)                                                                               \
-        return submit(header, n_blocks, room)
+        return submit(header, announce, n_blocks, room)
         FIT(1);
         FIT(2);
         FIT(4);
@@ -103,9 +122,9 @@ int perfd_copy(const struct bpf_raw_tracepoint_args *context) {
         }
 
         /* The kernel writes the sample itself, so a full ring here costs only the stack. */
-        if (n_blocks > 0 && submit_fitted(&header, n_blocks))
+        if (n_blocks > 0 && submit_fitted(&header, is_worth_announcing(&header), n_blocks))
                 capture((void *) context, task, &header, top);
         else
-                submit(&header, 0, 0);
+                submit(&header, 0, 0, 0);
         return 0;
 }

@@ -163,8 +163,10 @@ void copier_end(Copier *copier, nsec_t until) {
         __atomic_store_n(copier->consumer, oldest, __ATOMIC_RELEASE);
 }
 
-static int copier_load(Copier *copier) {
-        CopierSettings settings = { .period = copier->period, .wakeup_bytes = copier->size / 2 };
+static int copier_load(Copier *copier, bool announces) {
+        CopierSettings settings = { .period = copier->period,
+                                    .wakeup_bytes = copier->size / 2,
+                                    .announces = announces };
 
         copier->object = object_open(&copier_object);
         if (!copier->object)
@@ -202,7 +204,7 @@ static int copier_map(Copier *copier) {
         return 0;
 }
 
-int copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error) {
+int copier_new(nsec_t period, size_t ring_size, bool announces, Copier **ret, Error *error) {
         unsigned n_cpus = cpu_count_possible();
         g_autoptr(Copier) copier = g_malloc0(sizeof(Copier) + n_cpus * sizeof(CopyQueue));
 
@@ -217,7 +219,7 @@ int copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error) {
         if (r < 0)
                 return r;
 
-        r = copier_load(copier);
+        r = copier_load(copier, announces);
         if (r < 0)
                 return error_set(error, r, "cannot load the BPF program: %m. It needs %s.",
                                  r == -EPERM ? "CAP_BPF and CAP_PERFMON" :

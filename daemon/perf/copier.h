@@ -10,8 +10,9 @@ typedef struct Copier Copier;
 /* For whole blocks, as a BPF program copies them. */
 StackView stack_view_of_copy(uint64_t sp, const uint8_t *blocks, size_t size);
 
-/* For a cpu-clock event of that period. ring_size is a power of two, and is shared by all CPUs. */
-int copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error);
+/* For a cpu-clock event of that period. ring_size is a power of two, and is shared by all CPUs. If it
+ * announces, a program that is new in its cgroup wakes the reader. */
+int copier_new(nsec_t period, size_t ring_size, bool announces, Copier **ret, Error *error);
 void copier_free(Copier *copier);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Copier, copier_free)
 

@@ -18,6 +18,7 @@
 
 STATUS_GAUGE(rings, perf_bytes, "Memory of the perf_event rings");
 STATUS_GAUGE(rings, cpus, "CPUs being sampled");
+STATUS_COUNTER(rings, drains, "Times that the rings were read");
 STATUS_COUNTER(rings, records, "Records read from the rings");
 STATUS_COUNTER(rings, bad_records, "Records that could not be decoded");
 
@@ -305,6 +306,7 @@ void stream_set_drain(StreamSet *set, nsec_t until) {
         }
         if (fed < until)
                 feed->advance(feed->userdata, until);
+        status_add(&rings_drains, 1);
         status_add(&rings_records, n_records);
 }
 

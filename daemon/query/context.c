@@ -33,6 +33,7 @@ static bool refuse(Query *query, int r) {
 }
 
 int query_begin(Query *query, Store *store, Error *error) {
+        store_catch_up(store, false);
         *query = (Query){ .error = error, .admitted = wait_for_turn(), .arena = arena_new() };
         query->deadline = clock_now(CLOCK_MONOTONIC_COARSE) + QUERY_TIME_BUDGET;
         query->bytes_before = vector_thread_bytes();

@@ -144,6 +144,7 @@ int query_counters(Store *store, const Selection *selection, Counters **ret, Err
         g_auto(Adder) adder = { .events = g_ptr_array_new(), .run_source = NONE };
         const Filter *filter = selection->filter;
 
+        store_catch_up(store, true);
         query_begin(&query, store, error);
         if (!scan_init(&adder.scan, &query, selection, filter->labels & CGROUP_LABELS ? "cgroup" : "cpu",
                        (Needs){}))

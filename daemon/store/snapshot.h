@@ -14,6 +14,9 @@ typedef struct Snapshot {
 
 /* A failure's words are in the database. The snapshot must be cleared even then. */
 int snapshot_take(Store *store, Snapshot *ret);
+
+/* Sees to it that a snapshot will be a second behind at most: in its samples, or also in its counters. */
+void store_catch_up(Store *store, bool with_counters);
 void snapshot_clear(Snapshot *snapshot);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Snapshot, snapshot_clear)
 

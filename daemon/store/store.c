@@ -2,6 +2,7 @@
 
 #include "daemon/status/status.h"
 #include "daemon/store/intake.h"
+#include "daemon/store/snapshot.h"
 #include "daemon/store/writer.h"
 
 STATUS_COUNTER(store, samples, "Samples stored since perfd started");
@@ -9,7 +10,7 @@ STATUS_GAUGE(store, recent_bytes, "Memory of the newest samples");
 STATUS_GAUGE(store, budget_bytes, "Memory that the newest samples may take before they move on to history");
 
 /* With the collector's delay and a commit on top, a crash costs less than 10 s. */
-#define JOURNAL_PERIOD (8 * NSEC_PER_SEC)
+#define JOURNAL_PERIOD (7500 * NSEC_PER_MSEC)
 
 #define BUDGET_BASE (1280 * KIB)
 #define BUDGET_PER_HZ (10 * KIB)
@@ -28,6 +29,7 @@ typedef struct SampledEvent {
 struct Store {
         Shelf shelf;
         Writer *writer;
+        StoreSource source;
 
         Intake intake;
         uint32_t n_heads;
@@ -39,6 +41,15 @@ struct Store {
 
 Shelf *store_shelf(Store *store) {
         return &store->shelf;
+}
+
+void store_set_source(Store *store, StoreSource source) {
+        store->source = source;
+}
+
+void store_catch_up(Store *store, bool with_counters) {
+        if (store->source.catch_up)
+                store->source.catch_up(store->source.userdata, with_counters);
 }
 
 static bool coverage_cell(Store *store, const SampledEvent *sampled, Cell *ret) {

@@ -38,6 +38,16 @@ void store_add_coverage(Store *store, unsigned event, nsec_t from, nsec_t until)
 /* Shows queries all that was added since the last call. Called up to about 50 times a second. */
 void store_publish(Store *store);
 
+/* Whoever feeds the store, and may be holding some of it back. */
+typedef struct StoreSource {
+        /* On a reader's thread. Returns once that has been published, or after a moment. */
+        void (*catch_up)(void *userdata, bool with_counters);
+        void *userdata;
+} StoreSource;
+
+/* No query may be running. */
+void store_set_source(Store *store, StoreSource source);
+
 /* store_open() for a host with that many CPUs, which is what the store's memory grows with. */
 int store_open_sized(const Config *config, unsigned n_cpus, Store **ret, Error *error);
 

@@ -74,7 +74,7 @@ static bool is_local(int fd) {
 void identity_watch_start(IdentityWatch *watch, const Located *located) {
         struct stat st;
 
-        if (watch->inotify_fd < 0 || !located->is_system_file || !is_local(located->fd))
+        if (watch->inotify_fd < 0 || !is_local(located->fd))
                 return;
 
         int number = inotify_add_watch(watch->inotify_fd, FD_PATH(located->fd), CHANGES | IN_ONESHOT);

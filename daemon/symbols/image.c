@@ -8,8 +8,9 @@
 #define UNREACHABLE_RETRY (5 * NSEC_PER_SEC)
 
 /* A container's files must be let go within 5 s of its last exit. Until then, the next process of a build is
- * likely to need the same ones. */
-#define HOLD_AFTER_EXIT (2 * NSEC_PER_SEC)
+ * likely to need the same ones. It counts from the last sweep before the exit, and outlasts the next, which
+ * brings the last samples. */
+#define HOLD_AFTER_EXIT (2500 * NSEC_PER_MSEC)
 #define HOLD_IDLE NSEC_PER_MINUTE
 #define HOLD_IDLE_SYSTEM_FILE (10 * NSEC_PER_MINUTE)
 #define OPEN_FILES_MAX 256
@@ -32,7 +33,7 @@ typedef struct IdentifyJob {
         Symbols *symbols;
         MappedFile *file;
         Locator *locator;
-        bool is_native_vdso, found;
+        bool is_native_vdso, found, is_system_file;
         FileIdentity identity;
         IdentityWatch watch;
 } IdentifyJob;
@@ -76,6 +77,10 @@ void image_free(Image *image) {
         g_free(image);
 }
 
+bool symbols_expect_to_last(const Symbols *symbols, const MappedFile *file) {
+        return file && file->dev == symbols->system_dev && path_is_of_system(file->path);
+}
+
 static void binding_free(void *p) {
         Binding *binding = p;
 
@@ -104,7 +109,8 @@ static void identify_run(Job *job) {
 
         identify->found = locate_mapped_file(identify->locator, &located) >= 0;
         identify->identity = located.identity;
-        if (identify->locator->inode != 0) /* The vDSO is no file. */
+        identify->is_system_file = located.is_system_file && identify->locator->inode != 0; /* no vDSO */
+        if (identify->is_system_file)
                 identity_watch_start(&identify->watch, &located);
 }
 
@@ -113,6 +119,8 @@ static void identify_finish(Job *job) {
         Binding *binding = binding_of(identify->file);
 
         binding->identifying = false;
+        if (identify->is_system_file)
+                identify->symbols->system_dev = identify->identity.dev;
         identities_add(identify->symbols->identities, &identify->watch, &identify->identity);
         if (identify->found)
                 binding->image =
@@ -148,6 +156,7 @@ void binding_identify(Symbols *symbols, Binding *binding, const Thread *thread, 
 
         *identify = (IdentifyJob){
                 .job = { .lane = LANE(LANE_DEVICE, mapping->file->dev),
+                         .routine = symbols_expect_to_last(symbols, mapping->file),
                          .run = identify_run,
                          .finish = identify_finish },
                 .symbols = symbols,

@@ -89,6 +89,7 @@ struct Symbols {
         GPtrArray *scratch; /* of Frame, made for the current walk */
         GPtrArray *sought;  /* of lists of names */
         uint64_t last_source;
+        uint64_t system_dev; /* of the host's own binaries, once one has been met */
         char *debuginfod_urls, *download_folder;
         bool wants_detail;
         size_t size_max;
@@ -108,6 +109,9 @@ void image_free(Image *image);
 void symbols_configure_downloads(Symbols *symbols, const Config *config);
 void image_fetch_debug_file(Symbols *symbols, Image *image, const char *build_id);
 void image_seek_exports(Symbols *symbols, Image *image, const Thread *thread, const Mapping *mapping);
+
+/* Whether it looks like one of the host's own, which outlast the processes that map them. */
+bool symbols_expect_to_last(const Symbols *symbols, const MappedFile *file);
 
 Binding *binding_of(MappedFile *file);
 void binding_set_unreachable(Binding *binding);

@@ -141,7 +141,10 @@ static void read_start(Kernel *kernel) {
         ReadJob *read = g_new(ReadJob, 1);
 
         *read = (ReadJob){
-                .job = { .lane = LANE(LANE_KERNEL, 0), .run = read_run, .finish = read_finish },
+                .job = { .lane = LANE(LANE_KERNEL, 0),
+                         .routine = true,
+                         .run = read_run,
+                         .finish = read_finish },
                 .kernel = kernel,
                 .first = kernel->checked == 0,
                 .began = clock_now(CLOCK_MONOTONIC),

@@ -282,6 +282,8 @@ void layer_ask(Symbols *symbols, Layer *layer) {
                 .job = { .lane = file ? LANE(is_detail ? LANE_DETAIL : LANE_DEVICE, file->dev) :
                                         LANE(LANE_PROCESS, layer->asker->process->pid),
                          .slow = is_detail,
+                         .routine = !layer_is_jit(layer) &&
+                                    (layer->open || symbols_expect_to_last(symbols, file)),
                          .run = ask_run,
                          .finish = ask_finish },
                 .symbols = symbols,
@@ -365,6 +367,7 @@ void layer_close(Symbols *symbols, Layer *layer) {
         *close = (CloseJob){
                 .job = { .lane = LANE(LANE_WORKER, is_detail),
                          .slow = true,
+                         .routine = true,
                          .run = close_run,
                          .finish = close_finish },
                 .worker = worker_of(symbols, layer),

@@ -205,9 +205,7 @@ int locate_mapped_file(const Locator *locator, Located *ret) {
                 return locate_vdso(locator, ret);
 
         /* Through our own root where that will do, so as to pin none of a container's mounts. */
-        int fd = g_str_has_prefix(path, "/usr/") || g_str_has_prefix(path, "/lib") ?
-                         open_on_host(locator, &st) :
-                         -ENOENT;
+        int fd = path_is_of_system(path) ? open_on_host(locator, &st) : -ENOENT;
         bool is_system_file = fd >= 0;
         if (fd < 0)
                 fd = open_through_mapping(locator, &st);

@@ -49,6 +49,10 @@ static inline bool vdso_is_native(uint64_t address) {
         return address > UINT32_MAX;
 }
 
+static inline bool path_is_of_system(const char *path) {
+        return g_str_has_prefix(path, "/usr/") || g_str_has_prefix(path, "/lib");
+}
+
 int locate_mapped_file(const Locator *locator, Located *ret);
 int locate_perf_map(const Locator *locator, Located *ret);
 

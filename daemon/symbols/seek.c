@@ -97,6 +97,7 @@ void image_seek_exports(Symbols *symbols, Image *image, const Thread *thread, co
         SeekJob *seek = g_new(SeekJob, 1);
         *seek = (SeekJob){
                 .job = { .lane = LANE(LANE_DEVICE, mapping->file->dev),
+                         .routine = symbols_expect_to_last(symbols, mapping->file),
                          .run = seek_run,
                          .finish = seek_finish },
                 .image = image,

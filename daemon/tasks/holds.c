@@ -93,6 +93,10 @@ void holds_sweep(Holds *holds, GHashTable *namespaces) {
         status_set(&tasks_held_namespaces, g_hash_table_size(holds->by_inode));
 }
 
+bool holds_are_none(const Holds *holds) {
+        return g_hash_table_size(holds->by_inode) == 0;
+}
+
 Holds *holds_new(Offload *offload) {
         Holds *holds = g_new(Holds, 1);
 

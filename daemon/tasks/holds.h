@@ -14,3 +14,4 @@ void holds_free(Holds *holds);
 
 /* Takes the live namespaces, by inode, about once a second. */
 void holds_sweep(Holds *holds, GHashTable *namespaces);
+bool holds_are_none(const Holds *holds);

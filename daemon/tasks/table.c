@@ -266,6 +266,10 @@ Thread *tasks_recall(Tasks *tasks, const Record *record, nsec_t now) {
         return stand_in_new(record->pid, "");
 }
 
+bool tasks_are_calm(const Tasks *tasks) {
+        return holds_are_none(tasks->holds);
+}
+
 Tasks *tasks_new(Offload *offload, Cgroups *cgroups) {
         nsec_t boot_time = clock_now(CLOCK_REALTIME) - clock_now(CLOCK_BOOTTIME);
         Tasks *tasks = g_new(Tasks, 1);

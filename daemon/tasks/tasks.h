@@ -32,6 +32,9 @@ Thread *tasks_recall(Tasks *tasks, const Record *record, nsec_t now);
 /* The cgroup of a sample, or 0 if only its thread can tell. */
 uint64_t tasks_sampled_cgroup(const Tasks *tasks, const Record *record);
 
+/* Whether there is nothing that needs a sweep every second. */
+bool tasks_are_calm(const Tasks *tasks);
+
 /* What was read from /proc holds only if no exec or pid re-use came before the read. So it waits for the
  * next drain, and is applied after it. */
 bool tasks_await_drain(const Tasks *tasks);

@@ -37,6 +37,17 @@ def test_cpu_time_is_three_to_one_and_matches_cpu_stat(start_daemon, container, 
     assert seconds[0] / seconds[1] == pytest.approx(3, rel=0.05)
 
 
+def test_a_query_is_a_second_behind_at_most_on_a_calm_host(start_daemon):
+    daemon = start_daemon()
+    time.sleep(8)
+    lags = []
+    for _ in range(6):
+        time.sleep(1.7)
+        since = int(time.time()) - 5
+        lags.append(time.time() - since - daemon.samples(from_=since, until=since + 10)["covered_seconds"])
+    assert sorted(lags)[-2] < 1.2, lags
+
+
 def test_idle_time_is_not_a_sample(daemon):
     wait_for(lambda: daemon.status()["samples"]["idle"] > 100 or daemon.samples()["samples"] > 2000)
     for stack in daemon.folded(comm="swapper"):

@@ -139,6 +139,19 @@ def test_containers_and_the_host_have_different_files_at_one_path(
     assert count(shared_daemon.wait_for_stacks(50, "other", cgroup=boxes["other"].cgroup), "inner") == 0
 
 
+def test_a_brief_container_on_a_calm_host_is_named(start_daemon, container, workload):
+    """It lives for less than the time between two drains."""
+    daemon = start_daemon()
+    for _ in range(3):
+        box = container(files={"/app/brief": workload("chain")})
+        time.sleep(8)
+        box.spawn("/app/brief", 60)
+        time.sleep(1.4)
+        box.stop()
+        time.sleep(1)
+        daemon.wait_for_stacks(1, "inner", cgroup=box.cgroup)
+
+
 def test_a_containers_files_are_let_go_within_five_seconds(shared_daemon, container, workload):
     box = container(files={"/app/held-program": workload("chain")})
     box.spawn("/app/held-program", 60)

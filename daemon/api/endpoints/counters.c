@@ -1,7 +1,6 @@
 /* /counters */
 #include "daemon/api/endpoints/caller.h"
 #include "daemon/api/endpoints/endpoints.h"
-#include "daemon/events/events.h"
 #include "daemon/status/status.h"
 
 /* A counter that cannot be opened is on the board as a feature of this prefix and its name. */
@@ -140,8 +139,6 @@ int serve_counters(Request *request, void *userdata, Error *error) {
             (!selection->by || g_strv_contains((const char *const *) selection->by, "cpu")))
                 selection->limit = SIZE_MAX;
 
-        if (api->events)
-                events_catch_up(api->events);
         r = query_counters(api->store, selection, &counters, error);
         if (r >= 0)
                 r = reply_check_items(counters->n_counters, REPLY_ITEMS_MAX, error);

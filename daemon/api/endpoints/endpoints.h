@@ -11,12 +11,10 @@
 /* How often a request that waits for the collector looks for its answer. */
 #define COLLECTOR_POLL_INTERVAL (5 * NSEC_PER_MSEC)
 
-typedef struct Events Events;
 typedef struct Probes Probes;
 
 typedef struct Api {
         Store *store;
-        Events *events;
         Probes *probes;
         char *token;
         nsec_t started, started_monotonic;

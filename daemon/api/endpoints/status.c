@@ -4,7 +4,6 @@
 #include "daemon/api/endpoints/caller.h"
 #include "daemon/api/endpoints/endpoints.h"
 #include "daemon/api/metrics/cost.h"
-#include "daemon/events/events.h"
 #include "daemon/status/status.h"
 
 /* A reason may quote a path, a URL or a symbol, and so may the part of a name after a colon. */
@@ -86,11 +85,8 @@ int serve_status(Request *request, void *userdata, Error *error) {
 
 int serve_metrics(Request *request, void *userdata, Error *error) {
         const Api *api = userdata;
-
-        if (api->events)
-                events_catch_up(api->events);
-
         GString *text = metrics_scrape(api->metrics, clock_now(CLOCK_REALTIME));
+
         return request_reply(request, "text/plain; version=0.0.4; charset=utf-8",
                              g_string_free_to_bytes(text));
 }

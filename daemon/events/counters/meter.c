@@ -358,7 +358,9 @@ void meter_free(Meter *meter) {
 static void store_spread(Store *store, Gain gain, CounterReading reading) {
         int64_t n = CLAMP((gain.enabled + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, SPREAD_SECONDS_MAX);
 
-        for (n = MIN(n, (int64_t) gain.value); n > 0; n--, reading.time -= NSEC_PER_SEC) {
+        if (reading.estimated)
+                n = MIN(n, (int64_t) gain.value);
+        for (; n > 0; n--, reading.time -= NSEC_PER_SEC) {
                 Gain part = { gain.raw / n, gain.value / n, gain.enabled / n, gain.running / n };
 
                 gain_store(part, store, reading);
@@ -382,7 +384,7 @@ static void store_account(
                 Gain gain = { (uint64_t) (estimate->raw + 0.5), (uint64_t) (estimate->value + 0.5), elapsed,
                               (nsec_t) ((double) elapsed * (estimate->raw / estimate->value)) };
                 reading.event = meter->plan->counters[i].name;
-                if (is_walked && may_spread)
+                if (may_spread)
                         store_spread(store, gain, reading);
                 else
                         gain_store(gain, store, reading);
@@ -429,8 +431,8 @@ void meter_store(Meter *meter, const ExactCounters *exact, nsec_t now, bool in_f
                         continue;
                 settle(meter, cpu, clock_now(CLOCK_MONOTONIC));
                 for (size_t i = 0; i < meter->plan->n; i++) {
-                        gain_store(cpu->gains[i], meter->host->stages->store,
-                                   (CounterReading){ time, meter->plan->counters[i].name, .cpu = number });
+                        store_spread(meter->host->stages->store, cpu->gains[i],
+                                     (CounterReading){ time, meter->plan->counters[i].name, .cpu = number });
                         cpu->gains[i] = (Gain){};
                 }
         }

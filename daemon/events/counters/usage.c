@@ -5,6 +5,7 @@
 
 /* A cgroup under a limit is read at every sweep, and the others this often. */
 #define RELAXED_INTERVAL (5 * NSEC_PER_SEC)
+#define SPREAD_SECONDS_MAX 7 /* that, and the wait for a sweep */
 /* A tight limit leaves long gaps between samples. */
 #define LIMITED_ACTIVE_FOR (10 * NSEC_PER_SEC)
 #define FORGET_AFTER NSEC_PER_MINUTE
@@ -169,7 +170,7 @@ take_usage(const ReadJob *job, Watched *watched, const char *own_path, const Lim
 /* Spread over the seconds that it stands for, so that a series has no spikes. Cgroups that have to take
  * turns are too many for that. */
 static void store_spread(Store *store, CgroupUsage usage, nsec_t elapsed) {
-        int64_t n = CLAMP((elapsed + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, RELAXED_INTERVAL / NSEC_PER_SEC);
+        int64_t n = CLAMP((elapsed + NSEC_PER_SEC / 2) / NSEC_PER_SEC, 1, SPREAD_SECONDS_MAX);
 
         usage.time -= n * NSEC_PER_SEC;
         usage.throttled /= n;
@@ -271,11 +272,13 @@ void usage_sweep(Usage *usage, nsec_t now) {
                 return;
 
         ReadJob *job = g_new(ReadJob, 1);
-        *job = (ReadJob){ { .lane = LANE(LANE_CGROUPS, 0), .run = job_run, .finish = job_finish },
-                          usage,
-                          usage->mount,
-                          usage->v1_mount,
-                          g_steal_pointer(&readings) };
+        *job = (ReadJob){
+                { .lane = LANE(LANE_CGROUPS, 0), .routine = true, .run = job_run, .finish = job_finish },
+                usage,
+                usage->mount,
+                usage->v1_mount,
+                g_steal_pointer(&readings)
+        };
         usage->reading = true;
         offload_submit(usage->host->offload, &job->job);
 }

@@ -80,7 +80,8 @@ static void close_later(const ProbeHost *host, Tap *tap) {
         }
 
         CloseJob *job = g_new(CloseJob, 1);
-        *job = (CloseJob){ { LANE(LANE_PROBES, (uintptr_t) tap), .slow = true, close_run, close_finish },
+        *job = (CloseJob){ { LANE(LANE_PROBES, (uintptr_t) tap), .slow = true, .run = close_run,
+                             .finish = close_finish },
                            tap };
         offload_submit(host->events->offload, &job->job);
 }
@@ -144,7 +145,7 @@ void probe_check(Probe *probe, nsec_t now) {
 
         probe->job = g_new(PlaceJob, 1);
         *probe->job = (PlaceJob){
-                .job = { probe->lane, .slow = is_due, place_run, place_finish },
+                .job = { probe->lane, .slow = is_due, .run = place_run, .finish = place_finish },
                 .host = host,
                 .probe = probe,
                 .spec = probe_spec_ref(probe->spec),

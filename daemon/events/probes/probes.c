@@ -229,10 +229,14 @@ static void on_mail(void *userdata) {
         offload_start(host->offload);
 }
 
+bool probes_are_none(const Probes *probes) {
+        return probes->probes->len == 0;
+}
+
 void probes_sweep(Probes *probes, nsec_t now) {
         bool has_news = probes->adding->len > 0;
 
-        if (probes->probes->len == 0)
+        if (probes_are_none(probes))
                 return;
 
         FOREACH_POINTER (Probe, probe, probes->probes) {

@@ -12,4 +12,5 @@ void probes_free(Probes *probes);
 /* Probes that stay the same keep their counts. One that cannot be placed waits, and is on the status board.
  */
 void probes_configure(Probes *probes, const Config *config);
+bool probes_are_none(const Probes *probes);
 void probes_sweep(Probes *probes, nsec_t now);

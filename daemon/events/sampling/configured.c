@@ -69,6 +69,10 @@ void sampled_events_configure(SampledEvents *events, char **names) {
                         sampled_event_start(event, events->host);
 }
 
+bool sampled_events_are_none(const SampledEvents *events) {
+        return events->items->len == 0;
+}
+
 void sampled_events_sweep(SampledEvents *events) {
         FOREACH_POINTER (SampledEvent, event, events->items)
                 if (event->sampling && sampling_is_stale(event->sampling))

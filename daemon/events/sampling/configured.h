@@ -11,4 +11,5 @@ void sampled_events_free(SampledEvents *events);
 /* Those that stay are not interrupted. One that cannot be had goes on the status board. */
 void sampled_events_configure(SampledEvents *events, char **names);
 /* Follows CPUs that come online. */
+bool sampled_events_are_none(const SampledEvents *events);
 void sampled_events_sweep(SampledEvents *events);

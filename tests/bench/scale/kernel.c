@@ -180,9 +180,9 @@ int __wrap_tgkill(pid_t pid, pid_t tid, int signal) {
 }
 
 /* The real program is loaded, and its ring mapped, but it has no timer to follow. */
-int __wrap_copier_new(nsec_t period, size_t ring_size, Copier **ret, Error *error) {
+int __wrap_copier_new(nsec_t period, size_t ring_size, bool announces, Copier **ret, Error *error) {
         copy_ring_size = ring_size;
-        return __real_copier_new(period, ring_size, ret, error);
+        return __real_copier_new(period, ring_size, announces, ret, error);
 }
 
 void __wrap_copier_complete(Copier *copier, Record *record) {
