@@ -136,7 +136,7 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
 
         turn(collector, true);
         if (!offload_take_calm(collector->offload) || !had_kept_up || !events_are_calm(collector->events) ||
-            !tasks_are_calm(collector->stages.tasks))
+            !tasks_are_calm(collector->stages.tasks) || !symbols_are_calm(collector->stages.symbols))
                 collector->calm_from = now + CALM_AFTER;
 
         nsec_t usual = sampler_drain_interval(collector->sampler, false);

@@ -17,7 +17,7 @@ Probes *events_probes(const Events *events);
 /* At start and at each reload. What cannot be had goes on the status board. */
 void events_configure(Events *events, const Config *config);
 
-/* Every second or two, after a drain. */
+/* Every few seconds at most, after a drain. */
 void events_sweep(Events *events, nsec_t now);
 /* Whether there is nothing that needs a drain every second. */
 bool events_are_calm(const Events *events);

@@ -237,14 +237,13 @@ static void heap_sift_down(GPtrArray *heap, size_t parent) {
  * has been read. So this asks whether the ring has room to spare at the next wake-up. */
 static bool channel_is_filling(const Channel *channel) {
         const struct perf_event_attr *attr = &channel->stream->spec.attr;
-        uint64_t watermark = attr->wakeup_watermark;
         Ring ring = channel->ring;
 
         if (channel->fd < 0 || attr->write_backward)
                 return false;
 
         ring_begin(&ring);
-        return ring.end - ring.position > MIN(watermark, ring.size - watermark) / 4;
+        return ring.end - ring.position > (ring.size - attr->wakeup_watermark) / 4;
 }
 
 bool stream_set_is_filling(StreamSet *set) {

@@ -59,7 +59,7 @@ int stream_set_watch(StreamSet *set, int fd);
 /* Hands out every record from before until, which must have passed. Streams may not come or go meanwhile. */
 void stream_set_drain(StreamSet *set, nsec_t until);
 
-/* Opens the streams again on CPUs that have come online. Called about once a second, after a drain. */
+/* Opens the streams again on CPUs that have come online. Called every few seconds, after a drain. */
 void stream_set_follow_cpus(StreamSet *set);
 
 /* Changes when a CPU has come online. A stream with fds is then its owner's to replace. */

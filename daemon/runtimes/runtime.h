@@ -77,7 +77,7 @@ struct RuntimeModule {
         void (*close_file)(RuntimeFile *file);
         void (*open_process)(RuntimeProcess *process);
         void (*close_process)(RuntimeProcess *process); /* never during a read */
-        /* About once a second. Returns the bytes in use; past a bound, the longest idle processes are
+        /* Every few seconds. Returns the bytes in use; past a bound, the longest idle processes are
          * closed. */
         size_t (*sweep)(RuntimeProcess *process, nsec_t now);
 

@@ -70,5 +70,5 @@ void runtimes_flush(Runtimes *runtimes);
 bool runtimes_await_drain(const Runtimes *runtimes);
 void runtimes_drained(Runtimes *runtimes, nsec_t until);
 
-/* Closes what is idle or gone. Called about once a second. */
+/* Closes what is idle or gone. Called every few seconds. */
 void runtimes_sweep(Runtimes *runtimes, nsec_t now);

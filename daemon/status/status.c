@@ -6,7 +6,7 @@
 #include "common/log.h"
 #include "daemon/status/status.h"
 
-#define HEARTBEAT_TIMEOUT (5 * NSEC_PER_SEC)
+#define HEARTBEAT_TIMEOUT (7 * NSEC_PER_SEC)
 
 static GPtrArray *figures;
 static pthread_mutex_t features_lock = PTHREAD_MUTEX_INITIALIZER;

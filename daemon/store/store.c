@@ -10,7 +10,7 @@ STATUS_GAUGE(store, recent_bytes, "Memory of the newest samples");
 STATUS_GAUGE(store, budget_bytes, "Memory that the newest samples may take before they move on to history");
 
 /* With the collector's delay and a commit on top, a crash costs less than 10 s. */
-#define JOURNAL_PERIOD (7500 * NSEC_PER_MSEC)
+#define JOURNAL_PERIOD (6500 * NSEC_PER_MSEC)
 
 #define BUDGET_BASE (1280 * KIB)
 #define BUDGET_PER_HZ (10 * KIB)

@@ -8,9 +8,9 @@
 #define UNREACHABLE_RETRY (5 * NSEC_PER_SEC)
 
 /* A container's files must be let go within 5 s of its last exit. Until then, the next process of a build is
- * likely to need the same ones. It counts from the last sweep before the exit, and outlasts the next, which
- * brings the last samples. */
-#define HOLD_AFTER_EXIT (2500 * NSEC_PER_MSEC)
+ * likely to need the same ones. It counts from the sweep that sees the exit, whose samples have yet to be
+ * named. */
+#define HOLD_AFTER_EXIT (900 * NSEC_PER_MSEC)
 #define HOLD_IDLE NSEC_PER_MINUTE
 #define HOLD_IDLE_SYSTEM_FILE (10 * NSEC_PER_MINUTE)
 #define OPEN_FILES_MAX 256
@@ -174,13 +174,17 @@ static bool layer_is_worth_holding(Layer *layer, nsec_t now) {
         if (!layer->pins_mount)
                 return now < layer->asked + HOLD_IDLE_SYSTEM_FILE;
 
-        if (process_live_thread(layer->holder))
-                layer->holder_seen = now;
-        return now < layer->holder_seen + HOLD_AFTER_EXIT && now < layer->asked + HOLD_IDLE;
+        layer->orphaned = process_live_thread(layer->holder) ? 0 : layer->orphaned ?: now;
+        return (layer->orphaned == 0 || now < layer->orphaned + HOLD_AFTER_EXIT) &&
+               now < layer->asked + HOLD_IDLE;
 }
 
 static int newest_first(const void *a, const void *b) {
         return CMP((*(Image *const *) b)->used, (*(Image *const *) a)->used);
+}
+
+bool symbols_are_calm(const Symbols *symbols) {
+        return !symbols->has_orphans;
 }
 
 void symbols_sweep(Symbols *symbols, nsec_t now) {
@@ -194,6 +198,7 @@ void symbols_sweep(Symbols *symbols, nsec_t now) {
                 g_ptr_array_add(images, value);
         g_ptr_array_sort(images, newest_first);
 
+        symbols->has_orphans = false;
         FOREACH_POINTER (Image, image, images) {
                 bool expired =
                         image->n_refs == 0 && (++n_unused > UNUSED_MAX || now > image->used + UNUSED_KEEP);
@@ -206,6 +211,7 @@ void symbols_sweep(Symbols *symbols, nsec_t now) {
                             (expired || n_open >= OPEN_FILES_MAX || !layer_is_worth_holding(layer, now)))
                                 layer_close(symbols, layer);
                         n_open += layer->open;
+                        symbols->has_orphans |= layer->open && layer->orphaned > 0;
                 }
 
                 size_t image_size = image->code.spans.size + image->detail.spans.size;

@@ -38,7 +38,7 @@ typedef struct Layer {
         bool must_reopen; /* a debug file has come since */
         Process *holder;
         Identity holder_mounts;
-        nsec_t holder_seen;
+        nsec_t orphaned; /* when the holder was found to have gone, else 0 */
 } Layer;
 
 struct Image {
@@ -91,7 +91,7 @@ struct Symbols {
         uint64_t last_source;
         uint64_t system_dev; /* of the host's own binaries, once one has been met */
         char *debuginfod_urls, *download_folder;
-        bool wants_detail;
+        bool wants_detail, has_orphans;
         size_t size_max;
         nsec_t now, detail_busy_since;
         const Mapping *last_mapping; /* of the current walk */

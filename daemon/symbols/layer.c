@@ -183,7 +183,7 @@ static void update_holder(Layer *layer, const AskJob *ask, nsec_t now) {
 
         g_clear_pointer(&layer->holder, process_unref);
         layer->holder = layer->pins_mount ? g_rc_box_acquire(ask->asker->process) : NULL;
-        layer->holder_seen = now;
+        layer->orphaned = layer->holder && !process_live_thread(layer->holder) ? now : 0;
 }
 
 static void handle_failure(Layer *layer, const AskJob *ask, int r, nsec_t now) {

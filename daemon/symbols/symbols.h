@@ -61,5 +61,7 @@ bool symbols_find_exports(Symbols *symbols,
 /* Submits what has been asked for. */
 void symbols_flush(Symbols *symbols);
 
-/* Lets go of files and keeps the cache within bounds. Called about once a second. */
+/* Lets go of files and keeps the cache within bounds. Called every few seconds. */
 void symbols_sweep(Symbols *symbols, nsec_t now);
+/* Whether there is nothing that needs a sweep every second. */
+bool symbols_are_calm(const Symbols *symbols);

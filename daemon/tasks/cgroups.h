@@ -28,5 +28,5 @@ typedef struct CgroupView {
 /* An id of 0 stands for a cgroup that is not known. */
 CgroupView cgroups_get(Cgroups *cgroups, uint64_t id, nsec_t now);
 
-/* Forgets cgroups that are gone, since the kernel reports no removal. Called about once a second. */
+/* Forgets cgroups that are gone, since the kernel reports no removal. Called every few seconds. */
 void cgroups_sweep(Cgroups *cgroups, nsec_t now);

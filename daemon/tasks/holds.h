@@ -12,6 +12,6 @@ Holds *holds_new(Offload *offload);
 /* After the offload has gone. */
 void holds_free(Holds *holds);
 
-/* Takes the live namespaces, by inode, about once a second. */
+/* Takes the live namespaces, by inode, every few seconds. */
 void holds_sweep(Holds *holds, GHashTable *namespaces);
 bool holds_are_none(const Holds *holds);

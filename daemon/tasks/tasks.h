@@ -40,5 +40,5 @@ bool tasks_are_calm(const Tasks *tasks);
 bool tasks_await_drain(const Tasks *tasks);
 void tasks_drained(Tasks *tasks, nsec_t until);
 
-/* Forgets threads that are long gone. Called about once a second. */
+/* Forgets threads that are long gone. Called every few seconds. */
 void tasks_sweep(Tasks *tasks, nsec_t now);

@@ -42,7 +42,7 @@ def test_a_query_is_a_second_behind_at_most_on_a_calm_host(start_daemon):
     time.sleep(8)
     lags = []
     for _ in range(6):
-        time.sleep(1.7)
+        time.sleep(1.9)
         since = int(time.time()) - 5
         lags.append(time.time() - since - daemon.samples(from_=since, until=since + 10)["covered_seconds"])
     assert sorted(lags)[-2] < 1.2, lags

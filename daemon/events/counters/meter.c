@@ -6,6 +6,7 @@
 #include "daemon/status/status.h"
 
 /* A sample takes 40 bytes. Only a burst fills a ring to its watermark between two drains. */
+#define RING_SIZE_AT_HIGHEST_RATE (128 * KIB)
 #define RING_SIZE (64 * KIB)
 #define RING_SIZE_AT_LOWEST_RATE (16 * KIB)
 #define SAMPLE_SIZE 40
@@ -303,14 +304,16 @@ static void find_switches(Meter *meter) {
 int meter_new(const EventsHost *host, const CounterPlan *plan, bool estimates, Meter **ret, Error *error) {
         unsigned n_cpus = cpu_count_possible(),
                  rate = CLAMP(HOST_RATE / cpu_count_online(), CPU_RATE_MIN, CPU_RATE_MAX);
-        size_t ring_size = rate > CPU_RATE_MIN ? RING_SIZE : RING_SIZE_AT_LOWEST_RATE;
+        size_t ring_size = rate == CPU_RATE_MAX ? RING_SIZE_AT_HIGHEST_RATE :
+                           rate > CPU_RATE_MIN  ? RING_SIZE :
+                                                  RING_SIZE_AT_LOWEST_RATE;
         g_autoptr(Meter) meter = g_malloc0(sizeof(Meter) + n_cpus * sizeof(CpuMeter));
         StreamSpec spec = {
                 .name = "the counters",
                 .attr = { .type = PERF_TYPE_SOFTWARE,
                           .config = PERF_COUNT_SW_DUMMY,
                           .sample_type = PERF_SAMPLE_CGROUP,
-                          .wakeup_watermark = ring_size * 3 / 4 },
+                          .wakeup_watermark = MIN(ring_size, RING_SIZE) * 3 / 4 },
                 .ring_size = estimates ? ring_size : 0,
                 .userdata = meter,
                 .on_record = on_record,

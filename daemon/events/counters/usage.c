@@ -5,7 +5,7 @@
 
 /* A cgroup under a limit is read at every sweep, and the others this often. */
 #define RELAXED_INTERVAL (5 * NSEC_PER_SEC)
-#define SPREAD_SECONDS_MAX 7 /* that, and the wait for a sweep */
+#define SPREAD_SECONDS_MAX 8 /* that, and the wait for a sweep */
 /* A tight limit leaves long gaps between samples. */
 #define LIMITED_ACTIVE_FOR (10 * NSEC_PER_SEC)
 #define FORGET_AFTER NSEC_PER_MINUTE

@@ -11,7 +11,7 @@
 #include "daemon/worker/source.h"
 
 /* libdw keeps all that it has parsed, megabytes for one C++ unit, and cannot be made to let go of a part. */
-#define PARSED_SIZE_MAX (6 * MIB)
+#define PARSED_SIZE_MAX (5632 * KIB)
 #define MEASURE_STEP (128 * KIB)
 
 typedef struct DwarfSource {
