@@ -221,9 +221,7 @@ int copier_new(nsec_t period, size_t ring_size, bool announces, Copier **ret, Er
 
         r = copier_load(copier, announces);
         if (r < 0)
-                return error_set(error, r, "cannot load the BPF program: %m. It needs %s.",
-                                 r == -EPERM ? "CAP_BPF and CAP_PERFMON" :
-                                               "Linux 5.15 or later, with CONFIG_DEBUG_INFO_BTF");
+                return object_explain(r, "Linux 5.15 or later", error);
 
         r = copier_map(copier);
         if (r < 0)

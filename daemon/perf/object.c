@@ -37,6 +37,14 @@ int object_attach(const struct bpf_object *object, const char *program, struct b
         return *ret ? 0 : -errno;
 }
 
+int object_explain(int r, const char *kernel, Error *error) {
+        if (r == -EPERM)
+                return error_set(error, r,
+                                 "cannot load BPF programs: %m. They need CAP_BPF and CAP_PERFMON.");
+        return error_set(error, r, "cannot load BPF programs: %m. They need %s and CONFIG_DEBUG_INFO_BTF.",
+                         kernel);
+}
+
 int object_iterate(const struct bpf_link *link, void *output, size_t size) {
         _cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(link));
         if (fd < 0)

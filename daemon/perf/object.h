@@ -16,6 +16,8 @@ struct bpf_object;
 struct bpf_object *object_open(const BpfObject *object);
 int object_load(struct bpf_object *object);
 int object_attach(const struct bpf_object *object, const char *program, struct bpf_link **ret);
+/* Words a failure of those, and returns it. kernel says what the programs need besides BTF. */
+int object_explain(int r, const char *kernel, Error *error);
 
 /* Runs an iterator to its end. Its program writes only there, and no more than size bytes. */
 int object_iterate(const struct bpf_link *link, void *output, size_t size);

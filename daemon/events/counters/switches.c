@@ -68,10 +68,7 @@ int switches_new(const EventsHost *host, bool by_cgroup, Switches **ret, Error *
 
         r = switches_load(switches, by_cgroup);
         if (r < 0)
-                return error_set(error, r, "cannot load its BPF programs: %m. They need %s.",
-                                 r == -EPERM ? "CAP_BPF and CAP_PERFMON" :
-                                               "Linux 5.15 or later, with CONFIG_DEBUG_INFO_BTF and "
-                                               "CONFIG_FAIR_GROUP_SCHED");
+                return object_explain(r, "Linux 5.15 or later, CONFIG_FAIR_GROUP_SCHED", error);
 
         *ret = g_steal_pointer(&switches);
         return 0;

@@ -74,9 +74,7 @@ int sleeps_new(Sleeps **ret, Error *error) {
         int r = sleeps_load(sleeps);
         if (r < 0) {
                 sleeps_unref(sleeps);
-                return error_set(error, r, "cannot load its BPF programs: %m. They need %s.",
-                                 r == -EPERM ? "CAP_BPF and CAP_PERFMON" :
-                                               "Linux 5.18 or later, with CONFIG_DEBUG_INFO_BTF");
+                return object_explain(r, "Linux 5.18 or later", error);
         }
 
         *ret = sleeps;
