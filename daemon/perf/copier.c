@@ -267,8 +267,9 @@ void copier_enter(const Copier *copier, const CaptureKeys *keys, const CaptureTa
 
         FOREACH_ARRAY (key, keys->values, CAPTURE_KEY_COUNT) {
                 entry.key = *key;
-                bpf_map_update_elem(map_fd(copier, "capture_targets"), &(uint32_t){ *key % CAPTURE_TARGETS },
-                                    &entry, BPF_ANY);
+                if (entry.key != 0)
+                        bpf_map_update_elem(map_fd(copier, "capture_targets"),
+                                            &(uint32_t){ *key % CAPTURE_TARGETS }, &entry, BPF_ANY);
         }
 }
 

@@ -23,7 +23,7 @@ int copier_fd(const Copier *copier);
 
 /* For capture_maps_close(). */
 CaptureMaps copier_capture_maps(const Copier *copier);
-/* Has the target's program run at each sample of the processes that have one of these keys. */
+/* Has the target's program run at each sample of the processes that have one of these keys, but for 0. */
 void copier_enter(const Copier *copier, const CaptureKeys *keys, const CaptureTarget *target);
 
 /* A pass spans one drain of the sample rings, and begins after the drain's `until` has passed. */

@@ -21,18 +21,22 @@ static void load_run(Job *job) {
         load->result = capture_load(&load->maps, load->index, load->object);
 }
 
+static const char *capture_feature(const RuntimeModule *module) {
+        return module->optional_capture ?: module->name;
+}
+
 static void load_finish(Job *job) {
         LoadJob *load = (LoadJob *) job;
         Runtimes *runtimes = load->runtimes;
-        const char *name = runtime_modules[load->index]->name;
+        const char *name = capture_feature(runtime_modules[load->index]);
+        Error error;
 
         if (load->generation == runtimes->copier_generation) {
                 runtimes->captures[load->index] = load->result < 0 ? CAPTURE_FAILED : CAPTURE_LOADED;
-                if (load->result < 0)
-                        status_feature_off(name,
-                                           "cannot load its BPF program: %s. It needs Linux 5.17 or later.",
-                                           g_strerror(-load->result));
-                else
+                if (load->result < 0) {
+                        object_explain(load->result, "Linux 5.17 or later", &error);
+                        status_feature_off(name, "%s", error.message);
+                } else
                         status_feature_on(name);
         }
         capture_maps_close(&load->maps);
@@ -44,9 +48,8 @@ static void load_start(Runtimes *runtimes, unsigned index) {
 
         if (!runtimes->copier) {
                 runtimes->captures[index] = CAPTURE_FAILED;
-                status_feature_off(module->name,
-                                   "its frames are captured by BPF, which is not in use: see %s",
-                                   "deep_stacks");
+                status_feature_off(capture_feature(module),
+                                   "its captures need BPF, which is not in use: see %s", "deep_stacks");
                 return;
         }
 
@@ -75,18 +78,28 @@ static void enter(Instance *instance, const TaskHints *hints) {
                                                                      instance->exports->dynamic,
                                  .is_executable = instance->is_executable,
                                  .program = file->index };
+        CaptureKeys keys = hints->keys;
 
-        memcpy(target.parameters, file->public.parameters, sizeof(target.parameters));
-        copier_enter(instance->runtimes->copier, &hints->keys, &target);
+        if (instance->public.parameters != file->public.parameters)
+                keys.values[CAPTURE_KEY_PROGRAM] = 0;
+        memcpy(target.parameters, instance->public.parameters, sizeof(target.parameters));
+        copier_enter(instance->runtimes->copier, &keys, &target);
         instance->captures_from = clock_now(CLOCK_MONOTONIC);
 }
 
 /* A sample has one capture, and two runtimes would keep taking it from each other. */
-static bool is_first_with_capture(const Instance *instance) {
-        for (GList *link = instance->tenancy_link.prev; link; link = link->prev)
-                if (((const Instance *) link->data)->public.file->module->capture)
-                        return false;
-        return true;
+static const Instance *capture_holder(const Tenancy *tenancy) {
+        const Instance *holder = NULL;
+
+        for (GList *link = tenancy->instances.head; link; link = link->next) {
+                const RuntimeModule *module = ((const Instance *) link->data)->public.file->module;
+
+                if (module->capture && !module->optional_capture)
+                        return link->data;
+                if (module->capture && !holder)
+                        holder = link->data;
+        }
+        return holder;
 }
 
 Capture instance_capture(Instance *instance, const SampleRecord *sample, nsec_t time) {
@@ -94,15 +107,15 @@ Capture instance_capture(Instance *instance, const SampleRecord *sample, nsec_t 
         Runtimes *runtimes = instance->runtimes;
         const Capture *capture = &sample->capture;
 
-        if (!file->public.module->capture || !is_first_with_capture(instance))
+        if (capture_holder(instance->tenancy) != instance)
                 return (Capture){};
         if (runtimes->captures[file->index] == CAPTURE_NOT_LOADED)
                 load_start(runtimes, file->index);
 
         bool is_ours = capture->file == file->capture_key && capture->bias == instance->public.bias;
-        if (runtimes->copier && sample->hints.keys.values[CAPTURE_KEY_PROCESS] != 0 &&
-            time > instance->captures_from && (!is_ours || instance->captures_from == 0) &&
-            runtimes->captures[file->index] != CAPTURE_FAILED)
+        if (runtimes->copier && instance->public.parameters &&
+            sample->hints.keys.values[CAPTURE_KEY_PROCESS] != 0 && time > instance->captures_from &&
+            (!is_ours || instance->captures_from == 0) && runtimes->captures[file->index] != CAPTURE_FAILED)
                 enter(instance, &sample->hints);
         return is_ours ? *capture : (Capture){};
 }

@@ -26,8 +26,11 @@ typedef struct RuntimeFile {
 /* One program run by one process. After a fork or an exec there is a new one, with fresh state. */
 typedef struct RuntimeProcess {
         const RuntimeFile *file;
-        uint64_t bias;      /* added to an address in the file, gives that in the process */
-        void *state;        /* the module's */
+        uint64_t bias; /* added to an address in the file, gives that in the process */
+        void *state;   /* the module's */
+        /* The file's, unless the module learns them from the process. There is no capture while it is NULL.
+         */
+        const uint64_t *parameters;
         bool reading;       /* a read is wanted or under way */
         bool was_surprised; /* set by finish_read() if something that it had read earlier has changed */
         bool is_gone;       /* it has exited or may not be read, so what is not known by now never will be */
@@ -70,7 +73,8 @@ struct RuntimeModule {
         /* To look up; ends with NULL. A file that defines the first holds the runtime. PREFIX* matches many.
          */
         const char *const *symbols;
-        const BpfObject *capture; /* see daemon/perf/capture.bpf.h */
+        const BpfObject *capture;     /* see daemon/perf/capture.bpf.h */
+        const char *optional_capture; /* its name in /status, if the runtime's frames are found without it */
 
         /* Fails for a version that is not known, and says which it is. */
         int (*open_file)(RuntimeFile *file, Error *error);

@@ -73,7 +73,7 @@ static const KnownFile *known_file_of(Runtimes *runtimes, Exports *exports) {
                 key_of_bytes(file->public.parameters, sizeof(file->public.parameters), file->index);
         if (!file->is_usable)
                 unknown_version_add(file, error.message);
-        else if (!module->capture)
+        else if (!module->capture || module->optional_capture)
                 status_feature_on(module->name);
         return file;
 }
@@ -154,7 +154,7 @@ static bool attach(Runtimes *runtimes, const AddressSpace *space, const Mapping 
 
         Instance *instance = g_new(Instance, 1);
         *instance = (Instance){
-                .public = { &file->public, bias },
+                .public = { &file->public, bias, .parameters = file->public.parameters },
                 .runtimes = runtimes,
                 .tenancy = tenancy,
                 .exports = exports_ref(exports),

@@ -46,7 +46,8 @@ const Frame *__wrap_runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Fr
 /* Returns whether it has to be done again after a read. */
 static bool walk_stack(Jvm *jvm, const Registers *registers, nsec_t time) {
         size_t stack_at = memory_size - STACK_SIZE;
-        Lookup lookup = { jvm, time, .may_ask = true };
+        uint32_t id = registers->values[registers->abi->result] - BASE;
+        Lookup lookup = { jvm, time, id % 2 ? &id : NULL, id % 2, .may_ask = true };
         Mappings mappings = { .n = 1, .items = &(Mapping){ .start = 1, .end = BASE } };
         Unwinder unwinder;
         RuntimeWalk walk = { .unwinder = &unwinder, .space = &(AddressSpace){ .mappings = &mappings } };

@@ -2,8 +2,11 @@
 
 import json
 import math
+import os
 import re
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -195,7 +198,21 @@ def test_three_to_one(shared_daemon, spawn, jdk, tmp_path, scene):
         assert len(re.findall(r"Scenes::work .*made not entrant", text)) >= 5
 
 
-@pytest.mark.parametrize("flags", [["-Xint"], []], ids=["interpreted", "compiled"])
+def passing_classes(stacks):
+    """The classes that are named in the stacks, each of which must be the one that ran at that depth."""
+    seen = set()
+    for stack in stacks:
+        names = {frame.split(".")[0] for frame in stack.frames if frame.startswith("Passing")}
+        if stack.has("Scenes.descend") and not stack.truncated and not stack.has(UNKNOWN):
+            if names - {f"Passing{stack.frames.count('Scenes.descend') - 1:02}"}:
+                pytest.fail(f"the name of another class: {stack}")
+            seen |= names
+    return seen
+
+
+@pytest.mark.parametrize(
+    "flags", [["-Xint"], [], ["-XX:-UsePerfData"]], ids=["interpreted", "compiled", "uncounted"]
+)
 def test_unloaded_classes_leave_no_names(shared_daemon, spawn, jdk, tmp_path, flags):
     log = tmp_path / "log"
     process = warmed(spawn(*jdk.command("unload", *flags, f"-Xlog:class+unload:file={log}"), **PIPES))
@@ -203,18 +220,28 @@ def test_unloaded_classes_leave_no_names(shared_daemon, spawn, jdk, tmp_path, fl
     lasting = [f"Passing{number:02}" for number in range(3, 100, 4)]
 
     def classes_seen():
-        seen = set()
-        for stack in shared_daemon.folded(pid=process.pid, thread="java"):
-            names = {frame.split(".")[0] for frame in stack.frames if frame.startswith("Passing")}
-            if stack.has("Scenes.descend") and not stack.truncated and not stack.has(UNKNOWN):
-                if names - {f"Passing{stack.frames.count('Scenes.descend') - 1:02}"}:
-                    pytest.fail(f"the name of another class: {stack}")
-                seen |= names
+        seen = passing_classes(shared_daemon.folded(pid=process.pid, thread="java"))
         return sum(name in seen for name in lasting) >= 2
 
     wait_for(classes_seen, "the classes that stay longer to be named", interval=0.5)
     wait_for(lambda: log.read_text().count("unloading class Passing") >= 4, "classes to be unloaded")
     classes_seen()
+
+
+def test_code_that_is_replaced_before_it_is_read_leaves_no_names(start_daemon, play):
+    daemon = start_daemon(frequency=99)
+    selection = play("recompile", *C2, "-XX:SweeperThreshold=0.0001", "-XX:+UseSerialGC", "-Xmx32m")
+    daemon.wait_for_stacks(100, "Scenes.descend", **selection)
+    wait_for(lambda: daemon.status()["features"]["java_capture"]["enabled"], "the capture program")
+
+    began = math.ceil(time.time())
+    time.sleep(1)
+    os.kill(daemon.pid, signal.SIGSTOP)
+    time.sleep(2)
+    os.kill(daemon.pid, signal.SIGCONT)
+
+    stacks = daemon.wait_for_stacks(300, "Scenes.succeed", **selection, from_=began)
+    assert passing_classes(stacks)
 
 
 def test_hidden_classes_show_no_address(shared_daemon, play):
@@ -239,7 +266,9 @@ def test_in_a_container(shared_daemon, container, jdk):
 def test_started_before_perfd_and_without_counters(start_daemon, play):
     selection = play("chain", "-XX:-UsePerfData")
     daemon = start_daemon(frequency=499)
-    stacks = daemon.wait_for_stacks(200, *CHAIN, **selection)
+    # With no count of unloaded classes, a small loader's are named only from their first read on.
+    daemon.wait_for_stacks(1, *CHAIN, **selection)
+    stacks = daemon.wait_for_stacks(200, *CHAIN, **selection, from_=math.ceil(time.time()))
     # On a busy machine, the ring of stack copies can overflow while perfd starts.
     assert_sound(stacks, CHAIN, excused=daemon.status()["stacks"]["not_copied"])
 

@@ -7,7 +7,6 @@
 #define FRAME_SIZE_MAX MIB
 #define STRETCHES_MAX 4096
 #define CODELETS_MAX 1024
-#define SEGMENT_FREE 0xff
 #define SEGMENT_SHIFT_MIN 5
 #define SEGMENT_SHIFT_MAX 12
 
@@ -50,8 +49,7 @@ const CodeHeap *code_cache_find(const CodeCache *cache, uint64_t address) {
         return NULL;
 }
 
-/* The map has a byte for each segment of the heap, which tells how far to go back towards the first of its
- * block. Returns 0 if there is none. */
+/* Returns 0 if there is none. */
 static uint64_t find_block(const CodeHeap *heap, Target *target, uint64_t address) {
         uint64_t last = (address - heap->low) >> heap->shift, window_start = last + 1;
         uint8_t window[512];
@@ -187,7 +185,7 @@ static bool survey(Blob *blob, const Layout *layout, Target *target, bool has_ro
 static bool read_nmethod(Blob *blob, const Layout *layout, uint64_t address, const uint8_t *header) {
         size_t id_at = layout->offsets[FIELD_NMETHOD_ID];
 
-        /* No two compilations have the same id. */
+        blob->id = layout_get(layout, header, FIELD_NMETHOD_ID);
         entry_add_witness(&blob->entry, address + id_at, header + id_at, sizeof(uint32_t));
 
         /* What links a method handle only jumps on. */

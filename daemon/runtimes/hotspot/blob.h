@@ -2,14 +2,8 @@
 #pragma once
 
 #include "arch/hotspot.h"
+#include "daemon/runtimes/hotspot/capture-abi.h"
 #include "daemon/runtimes/hotspot/method.h"
-
-#define CODE_HEAPS_MAX 4
-
-typedef struct CodeHeap {
-        uint64_t low, high, map;
-        unsigned shift;
-} CodeHeap;
 
 typedef struct CodeCache {
         CodeHeap heaps[CODE_HEAPS_MAX];
@@ -58,11 +52,11 @@ typedef struct Blob {
         uint64_t start, end; /* of the code; offsets are from its start */
         BlobKind kind;
         uint32_t frame_size;
-        bool links_frames; /* some of its stubs point fp at their frame */
-        uint8_t n_pushed;  /* bytes, by a compiled caller */
-        /* Before this, other code may have run in its place. Only a pc that is exactly at one of its
-         * safepoints is then taken to be its own. */
-        nsec_t alone_since;
+        bool links_frames;  /* some of its stubs point fp at their frame */
+        uint8_t n_pushed;   /* bytes, by a compiled caller */
+        bool has_displaced; /* code that had been running */
+        uint32_t id;        /* of the compilation, and unique in the JVM; 0 for stubs */
+        nsec_t seen_since;  /* Before this, other code may have run in its place. */
         Nmethod nmethod;
         Method *method;
         Frame *frame; /* unless it is a method */

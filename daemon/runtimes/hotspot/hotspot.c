@@ -1,6 +1,11 @@
-/* The HotSpot JVM. Its frames are all in the copy of the stack, so nothing is captured at the sample. */
+/* The HotSpot JVM. Its frames are all in the copy of the stack, and a capture only adds proof. */
 
+#include <string.h>
+
+#include "daemon/runtimes/hotspot-object.h"
 #include "daemon/runtimes/hotspot/step.h"
+
+BPF_OBJECT(hotspot_capture);
 
 /* A busy host drains its rings often, and each batch of samples has much the same code checked. */
 #define BATCH_INTERVAL (400 * NSEC_PER_MSEC)
@@ -10,6 +15,10 @@ typedef struct JvmProcess {
         size_t size;
         bool has_started;
         nsec_t batch_until;
+        union {
+                JvmParameters jvm;
+                uint64_t words[CAPTURE_PARAMETERS_WORDS];
+        } parameters;
 } JvmProcess;
 
 static int hotspot_open_file(RuntimeFile *file, Error *error) {
@@ -34,6 +43,7 @@ static void hotspot_open_process(RuntimeProcess *process) {
         JvmProcess *state = process->state = g_new0(JvmProcess, 1);
 
         state->jvm = jvm_of(process);
+        process->parameters = NULL;
 }
 
 static void hotspot_close_process(RuntimeProcess *process) {
@@ -73,7 +83,8 @@ static RuntimeStep hotspot_step(RuntimeWalk *walk) {
         if (awaits_next_batch(state, walk))
                 return RUNTIME_PENDING;
 
-        Lookup lookup = { jvm, walk->time, .may_ask = walk->may_wait && !process->is_gone };
+        Lookup lookup = { jvm, walk->time, (const uint32_t *) walk->capture.bytes,
+                          walk->capture.size / sizeof(*lookup.ids), walk->may_wait && !process->is_gone };
         RuntimeStep step = jvm_step(&lookup, walk);
 
         /* If the process has just gone, the next attempt will know. */
@@ -92,6 +103,18 @@ static void hotspot_read(void *batch, Target *target) {
         jvm_refresh(batch, target);
 }
 
+static void start_captures(RuntimeProcess *process) {
+        JvmProcess *state = process->state;
+        const Layout *layout = &state->jvm->layout;
+        JvmParameters *parameters = &state->parameters.jvm;
+
+        memcpy(parameters->heaps, state->jvm->cache.heaps, sizeof(parameters->heaps));
+        parameters->header_size_at = layout->sizes[TYPE_BLOCK] + layout->offsets[FIELD_BLOB_HEADER_SIZE];
+        parameters->id_at = layout->sizes[TYPE_BLOCK] + layout->offsets[FIELD_NMETHOD_ID];
+        parameters->nmethod_size = layout->sizes[TYPE_NMETHOD];
+        process->parameters = state->parameters.words;
+}
+
 static void hotspot_finish_read(RuntimeProcess *process, void *batch, bool valid, nsec_t began) {
         JvmProcess *state = process->state;
 
@@ -105,6 +128,8 @@ static void hotspot_finish_read(RuntimeProcess *process, void *batch, bool valid
         }
         state->has_started = state->jvm->state == JVM_READY;
         state->size = state->jvm->size;
+        if (state->has_started && !process->parameters)
+                start_captures(process);
 
         if (state->jvm->state == JVM_UNKNOWN) {
                 g_autofree char *reason = g_strdup_printf(
@@ -117,6 +142,8 @@ static void hotspot_finish_read(RuntimeProcess *process, void *batch, bool valid
 const RuntimeModule hotspot_module = {
         .name = "java",
         .symbols = jvm_exports,
+        .capture = &hotspot_capture,
+        .optional_capture = "java_capture",
         .open_file = hotspot_open_file,
         .open_process = hotspot_open_process,
         .close_process = hotspot_close_process,

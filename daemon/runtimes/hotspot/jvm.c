@@ -103,6 +103,10 @@ const Blob *jvm_find_blob(Lookup *lookup, uint64_t address) {
         Jvm *jvm = lookup->jvm;
         Blob *blob = memo_of(jvm, address)->blob;
 
+        if (blob && lookup_has_captured(lookup, blob)) {
+                blob->entry.until = MAX(blob->entry.until, lookup->time);
+                return blob;
+        }
         if (blob && !blob->entry.gone)
                 return vouch(lookup, jvm->doubted_code, &blob->entry) ? blob : NULL;
 

@@ -55,10 +55,19 @@ void jvm_forget_code(Jvm *jvm);
 typedef struct Lookup {
         Jvm *jvm;
         nsec_t time;
+        const uint32_t *ids; /* of code that was there at that time; NULL if there was no capture */
+        size_t n_ids;
         bool may_ask;
         unsigned n_asked; /* if any, the answers are only a guess */
         bool lacks;       /* some were not there at all, as against not yet checked */
 } Lookup;
+
+static inline bool lookup_has_captured(const Lookup *lookup, const Blob *blob) {
+        FOREACH_ARRAY (id, lookup->ids, lookup->n_ids)
+                if (*id == blob->id)
+                        return true;
+        return false;
+}
 
 /* Each gives NULL for what is not known. What is found may have come after the sample. */
 const Blob *jvm_find_blob(Lookup *lookup, uint64_t address);

@@ -9,3 +9,4 @@ runtime_sources += files(
         'refresh.c',
         'scopes.c',
         'step.c')
+capture_programs += [['hotspot', files('capture.bpf.c')]]

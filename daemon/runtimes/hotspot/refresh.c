@@ -60,10 +60,11 @@ static bool count_unloads(Refresh *refresh) {
  */
 static void date(const Refresh *refresh, Entry *entry, const Method *method) {
         const Jvm *jvm = refresh->jvm;
+        nsec_t settled = jvm->unloads_address ? jvm->settled : clock_now(CLOCK_MONOTONIC);
 
-        if (method && jvm->settled > entry->since &&
+        if (method && settled > entry->since &&
             !method_has_large_loader(method, &jvm->layout, refresh->target))
-                entry->since = jvm->settled;
+                entry->since = settled;
 }
 
 static bool ran_recently(const Refresh *refresh, const Entry *entry) {
@@ -157,7 +158,8 @@ static Blob *get_blob(Refresh *refresh, uint64_t address) {
                 refresh->has_freed = true;
         }
 
-        blob->alone_since = displaces ? clock_now(CLOCK_MONOTONIC) : 0;
+        blob->has_displaced = displaces;
+        blob->seen_since = clock_now(CLOCK_MONOTONIC);
         adopt(refresh, &blob->entry, blob->method,
               displaces && blob->method &&
                       !method_has_large_loader(blob->method, &jvm->layout, refresh->target));

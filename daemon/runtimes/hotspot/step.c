@@ -63,6 +63,11 @@ static bool is_deopt_handler(const Blob *blob, uint64_t pc) {
         return pc == blob->nmethod.deopt_handlers[0] || pc == blob->nmethod.deopt_handlers[1];
 }
 
+/* No other compiled method lacks a table of pcs. */
+static bool is_native_wrapper(const Blob *blob) {
+        return blob->nmethod.pcs == blob->nmethod.pcs_end;
+}
+
 /* What has yet to be read passes, since the walk will be done again. */
 static bool is_return_address(const Step *step, uint64_t pc, Callers callers) {
         Lookup *lookup = step->lookup;
@@ -75,7 +80,7 @@ static bool is_return_address(const Step *step, uint64_t pc, Callers callers) {
         if (!blob)
                 return lookup->n_asked > n_asked || !lookup->may_ask;
         if (blob->kind != BLOB_METHOD || callers != CALLERS_OF_METHOD || is_deopt_handler(blob, pc) ||
-            blob->nmethod.pcs == blob->nmethod.pcs_end)
+            is_native_wrapper(blob))
                 return true;
 
         const Site *site = jvm_find_site(lookup, blob, pc - 1);
@@ -123,13 +128,30 @@ static bool is_of_its_time(const Step *step, const Entry *entry) {
         return entry->since <= step->lookup->time;
 }
 
+/* Whether the frame's code is this, and not some other that had its place. Only by a great chance would that
+ * have had a call that ends at one of its safepoints. */
+static bool is_own_code(const Step *step, const Site *site) {
+        const Lookup *lookup = step->lookup;
+        const Blob *blob = step->blob;
+
+        if (lookup_has_captured(lookup, blob))
+                return true;
+        if (!is_of_its_time(step, &blob->entry))
+                return false;
+        if (lookup->time >= blob->seen_since ||
+            (site && !step->unwinder->interrupted && blob->start + site->safepoint == step->pc))
+                return true;
+
+        /* A native method's wrapper is too far up the stack to be captured, and goes only with its class. */
+        return !blob->has_displaced && (!lookup->ids || is_native_wrapper(blob));
+}
+
 static void append_compiled(const Step *step, bool is_whole) {
         const Blob *blob = step->blob;
         const Site *site =
                 is_whole ? jvm_find_site(step->lookup, blob, blob->start + offset_of(step)) : NULL;
-        bool is_exact = site && !step->unwinder->interrupted && blob->start + site->safepoint == step->pc;
 
-        if (!is_of_its_time(step, &blob->entry) || (!is_exact && step->lookup->time < blob->alone_since))
+        if (!is_own_code(step, site))
                 append_unknown(step);
         else if (!site)
                 runtime_append(step->walk, &method_frame(blob->method, 0, false)->frame);
@@ -158,8 +180,8 @@ static bool step_compiled(Step *step) {
         if (shape)
                 return leave(step, shape, 0, CALLERS_OF_METHOD);
 
-        /* Only the wrapper of a native method has no table of pcs. It keeps fp, and moves sp as it likes. */
-        return blob->nmethod.pcs == blob->nmethod.pcs_end ?
+        /* A wrapper keeps fp, and moves sp as it likes. */
+        return is_native_wrapper(blob) ?
                        leave(step, &arch_hotspot->linked, 0, CALLERS_OF_METHOD) :
                        leave(step, &arch_hotspot->sized, PUSHES_IN_METHOD, CALLERS_OF_METHOD);
 }

@@ -4,6 +4,8 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MutableCallSite;
 import java.nio.charset.StandardCharsets;
 import java.security.MessageDigest;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.function.IntUnaryOperator;
 import java.util.zip.CRC32;
 
@@ -171,8 +173,9 @@ public class Scenes {
     }
 
     /** Classes that differ only in their names follow each other, so each gets the memory of one that has
-     * gone. The depth of the stack tells which is running. */
-    static void unload() throws Exception {
+     * gone, or if they are kept, that of its compiled code. The depth of the stack tells which is running. */
+    static void succeed(boolean keep) throws Exception {
+        List<Runnable> kept = new ArrayList<>();
         String template;
         try (InputStream in = Scenes.class.getResourceAsStream("Passing00.class")) {
             template = new String(in.readAllBytes(), StandardCharsets.ISO_8859_1);
@@ -180,8 +183,10 @@ public class Scenes {
         System.out.println("warm");
         for (int i = 0; ; i = (i + 1) % 100) {
             String renamed = template.replace("Passing00", "Passing" + i / 10 + i % 10);
-            System.setProperty("millis", i % 4 == 3 ? "1200" : "60");
-            descend(i, new Loader().make(renamed.getBytes(StandardCharsets.ISO_8859_1)));
+            System.setProperty("millis", i % 4 == 3 && !keep ? "1200" : "60");
+            kept.add(new Loader().make(renamed.getBytes(StandardCharsets.ISO_8859_1)));
+            descend(i, kept.get(kept.size() - 1));
+            if (!keep) kept.clear();
             System.gc();
             System.gc();
         }
@@ -216,7 +221,8 @@ public class Scenes {
                 new Thread(Scenes::disturb).start();
                 ratio();
             }
-            case "unload" -> unload();
+            case "unload" -> succeed(false);
+            case "recompile" -> succeed(true);
             case "lambda" -> lambda();
             default -> {
                 disguise(arguments[0].equals("version"));
