@@ -49,6 +49,19 @@ static __always_inline int is_worth_announcing(const StackCopy *copy) {
         return 1;
 }
 
+__u64 woken_at = -1;
+
+/* Once for each drain, or the samples that come during one would set off the next. */
+static __always_inline int is_filling(void) {
+        __u64 position = bpf_ringbuf_query(&copies, BPF_RB_CONS_POS);
+
+        if (position == woken_at || bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) <= settings.wakeup_bytes)
+                return 0;
+
+        woken_at = position;
+        return 1;
+}
+
 /* Every timer in the kernel comes by here. Around most of them lies no event, and the reads give nonsense.
  */
 static __always_inline int is_our_timer(void *timer, __u32 cpu) {
@@ -71,10 +84,7 @@ static __always_inline int submit(const StackCopy *header, int announce, __u64 n
         stack_read(copy->bytes, header->sp, n_blocks, room, NULL, IN_TASK);
         *copy = *header;
         copy->size = n_blocks * COPY_BLOCK_SIZE;
-        bpf_ringbuf_submit(copy, bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) > settings.wakeup_bytes ||
-                                                 announce ?
-                                         BPF_RB_FORCE_WAKEUP :
-                                         BPF_RB_NO_WAKEUP);
+        bpf_ringbuf_submit(copy, is_filling() || announce ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
         return 1;
 }
 
