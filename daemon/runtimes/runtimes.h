@@ -31,6 +31,7 @@ typedef struct Stack {
 } Stack;
 
 static inline void stack_append(Stack *stack, const Frame *frame) {
+        __builtin_prefetch(frame);
         if (stack->n_frames < STACK_DEPTH_MAX)
                 stack->frames[stack->n_frames++] = frame;
         else

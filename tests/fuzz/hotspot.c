@@ -46,12 +46,16 @@ const Frame *__wrap_runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Fr
 /* Returns whether it has to be done again after a read. */
 static bool walk_stack(Jvm *jvm, const Registers *registers, nsec_t time) {
         size_t stack_at = memory_size - STACK_SIZE;
-        uint32_t id = registers->values[registers->abi->result] - BASE;
-        Lookup lookup = { jvm, time, id % 2 ? &id : NULL, id % 2, .may_ask = true };
+        /* Part of the stack serves as the capture too. */
+        size_t capture_size = registers->values[registers->abi->result] % STACK_SIZE;
+        g_autofree uint8_t *capture = g_memdup2(memory + stack_at, capture_size);
+        Evidence evidence = evidence_of(&(Capture){ capture, capture_size });
+        Lookup lookup = { jvm, time, &evidence, .may_ask = true };
         Mappings mappings = { .n = 1, .items = &(Mapping){ .start = 1, .end = BASE } };
         Unwinder unwinder;
         RuntimeWalk walk = { .unwinder = &unwinder, .space = &(AddressSpace){ .mappings = &mappings } };
 
+        jvm_prefetch(jvm, &evidence);
         unwinder_init(&unwinder, registers, (StackView){ BASE + stack_at, memory + stack_at, STACK_SIZE },
                       (CallChain){});
         for (unsigned i = 0; i < STEPS_MAX && code_cache_find(&jvm->cache, unwinder_address(&unwinder)); i++)

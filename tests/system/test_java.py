@@ -1,5 +1,6 @@
 """Java stacks come from the JVM's own tables, with no flags."""
 
+import itertools
 import json
 import math
 import os
@@ -203,7 +204,8 @@ def passing_classes(stacks):
     seen = set()
     for stack in stacks:
         names = {frame.split(".")[0] for frame in stack.frames if frame.startswith("Passing")}
-        if stack.has("Scenes.descend") and not stack.truncated and not stack.has(UNKNOWN):
+        outer = itertools.takewhile(lambda frame: not frame.startswith("Passing"), stack.frames)
+        if stack.has("Scenes.descend") and not stack.truncated and UNKNOWN not in outer:
             if names - {f"Passing{stack.frames.count('Scenes.descend') - 1:02}"}:
                 pytest.fail(f"the name of another class: {stack}")
             seen |= names

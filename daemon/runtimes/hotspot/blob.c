@@ -38,6 +38,9 @@ int code_cache_read(const Layout *layout, Target *target, CodeCache *ret) {
                         return -EAGAIN;
         }
 
+        uint64_t queue = layout_variable(layout, target, VARIABLE_INTERPRETER);
+        cache.interpreter = layout_fetch(layout, target, queue, FIELD_QUEUE_BUFFER);
+        cache.interpreter_size = layout_fetch(layout, target, queue, FIELD_QUEUE_END);
         *ret = cache;
         return 0;
 }
@@ -237,6 +240,7 @@ read_stubs(Blob *blob, const Layout *layout, Target *target, uint64_t address, c
         /* These do the work of library methods, so they are not hidden. */
         bool has_routines = blob->kind == BLOB_STUBS && g_str_has_prefix(name, "StubRoutines");
 
+        blob->is_permanent = blob->kind == BLOB_INTERPRETER || blob->kind == BLOB_ADAPTERS || has_routines;
         blob->n_pushed = arch_hotspot->pushed_for(name);
         blob->frame = stub_frame_new(blob, has_routines ? "StubRoutines" : name,
                                      has_routines ? FRAME_NATIVE : FRAME_PLUMBING);
@@ -282,10 +286,10 @@ Blob *blob_read(const Layout *layout, const CodeCache *cache, Target *target, ui
 }
 
 void blob_free(Blob *blob) {
-        FOREACH_ARRAY (site, blob->sites, blob->n_sites) {
-                FOREACH_ARRAY (frame, (*site)->frames, (*site)->n_frames)
+        FOREACH_ARRAY (key, blob->sites, blob->n_sites) {
+                FOREACH_ARRAY (frame, key->site->frames, key->site->n_frames)
                         method_unref((*frame)->method);
-                g_free(*site);
+                g_free(key->site);
         }
         FOREACH_ARRAY (stub, blob->stubs, blob->n_stubs)
                 g_free(stub->frame);
@@ -305,9 +309,9 @@ const Shape *blob_find_shape(const Blob *blob, uint32_t offset) {
 }
 
 const Site *blob_find_site(const Blob *blob, uint32_t offset) {
-        size_t n = PARTITION_POINT(i, blob->n_sites, blob->sites[i]->start <= offset);
+        size_t n = PARTITION_POINT(i, blob->n_sites, blob->sites[i].start <= offset);
 
-        return n > 0 && offset < blob->sites[n - 1]->end ? blob->sites[n - 1] : NULL;
+        return n > 0 && offset < blob->sites[n - 1].site->end ? blob->sites[n - 1].site : NULL;
 }
 
 const Stub *blob_find_stub(const Blob *blob, uint32_t offset) {

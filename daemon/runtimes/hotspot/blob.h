@@ -5,12 +5,6 @@
 #include "daemon/runtimes/hotspot/capture-abi.h"
 #include "daemon/runtimes/hotspot/method.h"
 
-typedef struct CodeCache {
-        CodeHeap heaps[CODE_HEAPS_MAX];
-        unsigned n_heaps;
-        uint64_t low, high; /* around them all */
-} CodeCache;
-
 /* Returns -EAGAIN if the JVM has not got that far. */
 int code_cache_read(const Layout *layout, Target *target, CodeCache *ret);
 const CodeHeap *code_cache_find(const CodeCache *cache, uint64_t address);
@@ -30,6 +24,12 @@ typedef struct Site {
         uint16_t n_frames;
         const MethodFrame *frames[]; /* innermost first; each holds its method */
 } Site;
+
+/* So that a search does not have to visit the sites themselves. */
+typedef struct SiteKey {
+        uint32_t start;
+        Site *site;
+} SiteKey;
 
 /* A part of a blob of stubs that has a name of its own. */
 typedef struct Stub {
@@ -54,6 +54,7 @@ typedef struct Blob {
         uint32_t frame_size;
         bool links_frames;  /* some of its stubs point fp at their frame */
         uint8_t n_pushed;   /* bytes, by a compiled caller */
+        bool is_permanent;  /* the JVM never frees it */
         bool has_displaced; /* code that had been running */
         uint32_t id;        /* of the compilation, and unique in the JVM; 0 for stubs */
         nsec_t seen_since;  /* Before this, other code may have run in its place. */
@@ -63,7 +64,7 @@ typedef struct Blob {
 
         uint32_t n_stretches, n_sites, n_stubs;
         Stretch *stretches; /* these three by offset */
-        Site **sites;
+        SiteKey *sites;
         Stub *stubs;
         Witness witnesses[2];
 } Blob;

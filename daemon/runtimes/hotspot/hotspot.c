@@ -1,13 +1,15 @@
 /* The HotSpot JVM. Its frames are all in the copy of the stack, and a capture only adds proof. */
 
-#include <string.h>
-
 #include "daemon/runtimes/hotspot-object.h"
 #include "daemon/runtimes/hotspot/step.h"
 
 BPF_OBJECT(hotspot_capture);
 
-/* A busy host drains its rings often, and each batch of samples has much the same code checked. */
+G_STATIC_ASSERT(sizeof(JvmParameters) <= CAPTURE_PARAMETERS_WORDS * sizeof(uint64_t));
+G_STATIC_ASSERT(sizeof(Evidence) <= sizeof(((RuntimeWalk *) NULL)->scratch));
+
+/* A busy host drains its rings often, and each batch of samples with no captures has much the same code
+ * checked. */
 #define BATCH_INTERVAL (400 * NSEC_PER_MSEC)
 
 typedef struct JvmProcess {
@@ -80,11 +82,16 @@ static RuntimeStep hotspot_step(RuntimeWalk *walk) {
                 return RUNTIME_PENDING;
         if (jvm->state != JVM_READY || !code_cache_find(&jvm->cache, unwinder_address(walk->unwinder)))
                 return RUNTIME_DECLINED;
-        if (awaits_next_batch(state, walk))
+        if (!walk->capture.bytes && awaits_next_batch(state, walk))
                 return RUNTIME_PENDING;
 
-        Lookup lookup = { jvm, walk->time, (const uint32_t *) walk->capture.bytes,
-                          walk->capture.size / sizeof(*lookup.ids), walk->may_wait && !process->is_gone };
+        Evidence *evidence = (Evidence *) walk->scratch;
+        if (!evidence->sightings) {
+                *evidence = evidence_of(&walk->capture);
+                jvm_prefetch(jvm, evidence);
+        }
+
+        Lookup lookup = { jvm, walk->time, evidence, .may_ask = walk->may_wait && !process->is_gone };
         RuntimeStep step = jvm_step(&lookup, walk);
 
         /* If the process has just gone, the next attempt will know. */
@@ -106,12 +113,16 @@ static void hotspot_read(void *batch, Target *target) {
 static void start_captures(RuntimeProcess *process) {
         JvmProcess *state = process->state;
         const Layout *layout = &state->jvm->layout;
-        JvmParameters *parameters = &state->parameters.jvm;
 
-        memcpy(parameters->heaps, state->jvm->cache.heaps, sizeof(parameters->heaps));
-        parameters->header_size_at = layout->sizes[TYPE_BLOCK] + layout->offsets[FIELD_BLOB_HEADER_SIZE];
-        parameters->id_at = layout->sizes[TYPE_BLOCK] + layout->offsets[FIELD_NMETHOD_ID];
-        parameters->nmethod_size = layout->sizes[TYPE_NMETHOD];
+        state->parameters.jvm = (JvmParameters){
+                .cache = state->jvm->cache,
+                .unloads_address = state->jvm->unloads_address,
+                .method_at = arch_hotspot->interpreted.method.offset,
+                .id_at = layout->sizes[TYPE_BLOCK] + layout->offsets[FIELD_NMETHOD_ID],
+                .const_at = layout->offsets[FIELD_METHOD_CONST],
+                .pool_at = layout->offsets[FIELD_CONST_POOL],
+                .name_at = layout->offsets[FIELD_CONST_NAME],
+        };
         process->parameters = state->parameters.words;
 }
 

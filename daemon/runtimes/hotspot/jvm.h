@@ -1,11 +1,12 @@
 /* What is known about one JVM's code. Walks look things up in it, and what they lack is read for them all at
  * once.
  *
- * A sample is named only by what was seen in the JVM after it was taken, so each batch of samples has the
- * blobs and methods that it uses checked. */
+ * A sample is named only by what its capture shows, or by what was seen in the JVM after it was taken. For
+ * that, each batch of samples has the other blobs and methods that it uses checked. */
 #pragma once
 
 #include "daemon/runtimes/hotspot/blob.h"
+#include "daemon/runtimes/hotspot/evidence.h"
 
 typedef enum JvmState {
         JVM_STARTING,
@@ -20,6 +21,12 @@ typedef struct Memo {
         const Site *site;
 } Memo;
 
+/* So that a search does not have to visit the blobs themselves. */
+typedef struct BlobKey {
+        uint64_t end;
+        Blob *blob;
+} BlobKey;
+
 typedef struct Jvm {
         uint64_t exports[EXPORT_COUNT];
         JvmState state;
@@ -30,7 +37,7 @@ typedef struct Jvm {
         CodeCache cache;
         uint64_t call_return; /* where a method that was called from C returns to */
 
-        GPtrArray *blobs; /* by address */
+        GArray *blobs; /* of BlobKey, by address */
         Memo *memos;
         size_t n_memos;       /* a power of two */
         GHashTable *methods;  /* by address */
@@ -55,19 +62,14 @@ void jvm_forget_code(Jvm *jvm);
 typedef struct Lookup {
         Jvm *jvm;
         nsec_t time;
-        const uint32_t *ids; /* of code that was there at that time; NULL if there was no capture */
-        size_t n_ids;
+        Evidence *evidence;
         bool may_ask;
         unsigned n_asked; /* if any, the answers are only a guess */
         bool lacks;       /* some were not there at all, as against not yet checked */
 } Lookup;
 
-static inline bool lookup_has_captured(const Lookup *lookup, const Blob *blob) {
-        FOREACH_ARRAY (id, lookup->ids, lookup->n_ids)
-                if (*id == blob->id)
-                        return true;
-        return false;
-}
+/* Has what the walk of a sample will look up on its way to the CPU's cache. */
+void jvm_prefetch(const Jvm *jvm, const Evidence *evidence);
 
 /* Each gives NULL for what is not known. What is found may have come after the sample. */
 const Blob *jvm_find_blob(Lookup *lookup, uint64_t address);

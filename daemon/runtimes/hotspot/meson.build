@@ -2,6 +2,7 @@ runtime_sources += files(
         'blob.c',
         'counters.c',
         'entry.c',
+        'evidence.c',
         'hotspot.c',
         'jvm.c',
         'layout.c',

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/runtimes/hotspot/capture-abi.h"
 #include "daemon/runtimes/hotspot/method.h"
 
 #define NAME_SIZE_MAX 1024
@@ -179,11 +180,13 @@ Method *method_read(const Layout *layout, Target *target, uint64_t address) {
         entry_add_witness(&method->entry, constant + name_at, header + name_at, sizeof(uint16_t));
 
         uint64_t size = layout_get(layout, header, FIELD_CONST_WORDS) * sizeof(uint64_t);
+        uint64_t pool = layout_get(layout, header, FIELD_CONST_POOL);
+        uint16_t name = layout_get(layout, header, FIELD_CONST_NAME);
         method->code = constant + layout->sizes[TYPE_CONST];
         method->code_size = layout_get(layout, header, FIELD_CONST_CODE_SIZE);
+        method->id = method_id(address, constant, pool, name);
         if (size < (size_t) layout->sizes[TYPE_CONST] + method->code_size ||
-            !read_names(method, layout, target, layout_get(layout, header, FIELD_CONST_POOL),
-                        layout_get(layout, header, FIELD_CONST_NAME)))
+            !read_names(method, layout, target, pool, name))
                 return NULL;
 
         if (layout_get(layout, header, FIELD_CONST_FLAGS) & HAS_LINE_TABLE)

@@ -21,6 +21,8 @@ typedef struct MethodFrame MethodFrame;
 typedef struct Method {
         Entry entry;
         uint64_t address, code, holder;
+        uint32_t id;        /* as in a capture */
+        uint32_t n_unloads; /* in the last capture in which it was running; 0 for none */
         uint32_t n_refs;
         uint16_t code_size, n_lines;
         FrameKind kind;

@@ -152,9 +152,10 @@ static Blob *get_blob(Refresh *refresh, uint64_t address) {
 
         size_t at = jvm_blob_index(jvm, blob->start);
         bool displaces = false;
-        for (Blob *old; at < jvm->blobs->len && (old = jvm->blobs->pdata[at])->start < blob->end;) {
+        for (Blob *old; at < jvm->blobs->len &&
+                        (old = g_array_index(jvm->blobs, BlobKey, at).blob)->start < blob->end;) {
                 displaces |= ran_recently(refresh, &old->entry);
-                g_ptr_array_remove_index(jvm->blobs, at);
+                g_array_remove_index(jvm->blobs, at);
                 refresh->has_freed = true;
         }
 
@@ -163,7 +164,7 @@ static Blob *get_blob(Refresh *refresh, uint64_t address) {
         adopt(refresh, &blob->entry, blob->method,
               displaces && blob->method &&
                       !method_has_large_loader(blob->method, &jvm->layout, refresh->target));
-        g_ptr_array_insert(jvm->blobs, (int) at, blob);
+        g_array_insert_vals(jvm->blobs, at, &(BlobKey){ blob->end, blob }, 1);
         return g_steal_pointer(&blob);
 }
 
@@ -230,11 +231,14 @@ static void tidy(Refresh *refresh, nsec_t horizon) {
         jvm->tidied = refresh->began;
         refresh->has_freed = true;
 
-        FOREACH_POINTER (Blob, blob, jvm->blobs)
+        FOREACH_ARRAY (key, (BlobKey *) jvm->blobs->data, jvm->blobs->len) {
+                Blob *blob = key->blob;
+
                 if (tidy_entry(refresh, &blob->entry, blob->method, blob->entry.until >= horizon))
-                        jvm->blobs->pdata[n_kept++] = blob;
+                        g_array_index(jvm->blobs, BlobKey, n_kept++) = *key;
                 else
                         blob_free(blob);
+        }
         jvm->blobs->len = n_kept;
 
         g_hash_table_iter_init(&iterator, jvm->methods);

@@ -92,18 +92,18 @@ static Site *site_new(const Scopes *scopes, uint32_t offset) {
 }
 
 static void insert_site(Blob *blob, uint32_t offset, Site *site) {
-        size_t at = PARTITION_POINT(i, blob->n_sites, blob->sites[i]->start <= offset);
+        size_t at = PARTITION_POINT(i, blob->n_sites, blob->sites[i].start <= offset);
 
         /* Whatever the table says, sites do not overlap. */
         if (at > 0)
-                site->start = MAX(site->start, blob->sites[at - 1]->end);
+                site->start = MAX(site->start, blob->sites[at - 1].site->end);
         if (at < blob->n_sites)
-                site->end = MIN(site->end, blob->sites[at]->start);
+                site->end = MIN(site->end, blob->sites[at].start);
 
-        blob->sites = g_renew(Site *, blob->sites, blob->n_sites + 1);
-        memmove(blob->sites + at + 1, blob->sites + at, (blob->n_sites++ - at) * sizeof(Site *));
-        blob->sites[at] = site;
-        entry_account(&blob->entry, sizeof(Site) + (site->n_frames + 1) * sizeof(void *));
+        blob->sites = g_renew(SiteKey, blob->sites, blob->n_sites + 1);
+        memmove(blob->sites + at + 1, blob->sites + at, (blob->n_sites++ - at) * sizeof(SiteKey));
+        blob->sites[at] = (SiteKey){ site->start, site };
+        entry_account(&blob->entry, sizeof(SiteKey) + sizeof(Site) + site->n_frames * sizeof(void *));
 }
 
 void scopes_add_sites(Blob *blob,

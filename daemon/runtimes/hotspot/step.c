@@ -128,22 +128,23 @@ static bool is_of_its_time(const Step *step, const Entry *entry) {
         return entry->since <= step->lookup->time;
 }
 
-/* Whether the frame's code is this, and not some other that had its place. Only by a great chance would that
- * have had a call that ends at one of its safepoints. */
+/* Whether the frame's code is this, and not some other that had its place. */
 static bool is_own_code(const Step *step, const Site *site) {
         const Lookup *lookup = step->lookup;
         const Blob *blob = step->blob;
 
-        if (lookup_has_captured(lookup, blob))
+        if (evidence_shows(lookup->evidence, blob->id))
                 return true;
         if (!is_of_its_time(step, &blob->entry))
                 return false;
-        if (lookup->time >= blob->seen_since ||
-            (site && !step->unwinder->interrupted && blob->start + site->safepoint == step->pc))
+        if (lookup->time >= blob->seen_since)
                 return true;
+        if (lookup->evidence->is_whole)
+                return false;
 
-        /* A native method's wrapper is too far up the stack to be captured, and goes only with its class. */
-        return !blob->has_displaced && (!lookup->ids || is_native_wrapper(blob));
+        /* Other code would seldom have had a call that ends at one of these safepoints. */
+        return !blob->has_displaced ||
+               (site && !step->unwinder->interrupted && blob->start + site->safepoint == step->pc);
 }
 
 static void append_compiled(const Step *step, bool is_whole) {
