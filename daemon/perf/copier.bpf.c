@@ -94,9 +94,14 @@ static __always_inline int submit_fitted(const StackCopy *header, int announce, 
         return submit(header, announce, n_blocks, room)
         FIT(1);
         FIT(2);
+        FIT(3);
         FIT(4);
+        FIT(5);
+        FIT(6);
         FIT(8);
+        FIT(12);
         FIT(16);
+        FIT(24);
         FIT(32);
         FIT(48);
         FIT(72);

@@ -54,6 +54,33 @@ const Frame *runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Frame *un
         return find(runtimes, key) ?: keep(runtimes, key, runtime_frame_new(untrusted));
 }
 
+bool runtime_run_repeat(RuntimeWalk *walk, uint64_t key) {
+        const Run *runs = walk->stack->runtimes->runs;
+
+        walk->run_start = walk->stack->n_frames;
+        if (!runs || runs[key % RUNS].key != key)
+                return false;
+
+        FOREACH_ARRAY (frame, runs[key % RUNS].frames, RUN_FRAMES_MAX)
+                if (*frame)
+                        stack_append(walk->stack, *frame);
+        return true;
+}
+
+void runtime_run_keep(RuntimeWalk *walk, uint64_t key) {
+        const Stack *stack = walk->stack;
+        Runtimes *runtimes = stack->runtimes;
+        size_t n = stack->n_frames - walk->run_start;
+        Run run = { key };
+
+        if (n > RUN_FRAMES_MAX || stack->overflowed)
+                return;
+
+        memcpy(run.frames, stack->frames + walk->run_start, n * sizeof(*run.frames));
+        runtimes->runs = runtimes->runs ?: g_aligned_alloc0(RUNS, sizeof(Run), _Alignof(Run));
+        runtimes->runs[key % RUNS] = run;
+}
+
 bool runtime_frame_is_kept(RuntimeProcess *process, uint64_t key) {
         return find(((Instance *) process)->runtimes, key) != NULL;
 }
@@ -83,5 +110,6 @@ void frames_trim(Runtimes *runtimes) {
         runtimes->older_frames = runtimes->frames;
         runtimes->frames = emptied;
         runtimes->frames_size = 0;
+        g_clear_pointer(&runtimes->runs, g_aligned_free);
         memset(runtimes->recent_frames, 0, sizeof(runtimes->recent_frames));
 }

@@ -55,6 +55,15 @@ typedef struct RecentFrame {
         const Frame *frame;
 } RecentFrame;
 
+#define RUNS 4096
+#define RUN_FRAMES_MAX 7
+
+/* One line of the CPU's cache. */
+typedef struct Run {
+        _Alignas(CACHE_LINE_SIZE) uint64_t key;
+        const Frame *frames[RUN_FRAMES_MAX]; /* up to the first NULL */
+} Run;
+
 struct Runtimes {
         Offload *offload;
         Symbols *symbols;
@@ -73,6 +82,7 @@ struct Runtimes {
         size_t frames_size;
         RecentFrame
                 recent_frames[RECENT_FRAMES]; /* of the newer; one miss of the cache, where it takes three */
+        Run *runs;                            /* likewise of the newer; NULL until there is one */
 };
 
 static inline const KnownFile *instance_file(const Instance *instance) {

@@ -53,6 +53,7 @@ typedef struct RuntimeWalk {
         uint64_t scratch[8];    /* the module's; zero at first */
 
         struct Stack *stack;
+        size_t run_start;
 } RuntimeWalk;
 
 typedef enum RuntimeStep {
@@ -129,6 +130,10 @@ Frame *runtime_frame_new(const Frame *untrusted);
  * the frame depends on. What they return lasts for the walk. */
 const Frame *runtime_frame_find(RuntimeWalk *walk, uint64_t key);
 const Frame *runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Frame *untrusted);
+/* A short cut to a few of its frames. If there is none under the key, returns false, and the frames that are
+ * appended until runtime_run_keep() make one. */
+bool runtime_run_repeat(RuntimeWalk *walk, uint64_t key);
+void runtime_run_keep(RuntimeWalk *walk, uint64_t key);
 /* The same cache, outside a walk. */
 bool runtime_frame_is_kept(RuntimeProcess *process, uint64_t key);
 void runtime_frame_store(RuntimeProcess *process, uint64_t key, const Frame *untrusted);

@@ -272,5 +272,6 @@ void runtimes_free(Runtimes *runtimes) {
         g_ptr_array_unref(runtimes->wanting);
         g_hash_table_unref(runtimes->frames);
         g_hash_table_unref(runtimes->older_frames);
+        g_aligned_free(runtimes->runs);
         g_free(runtimes);
 }

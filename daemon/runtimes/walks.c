@@ -2,6 +2,8 @@
 
 #include "daemon/runtimes/instance.h"
 
+#define PREFETCH_SIZE KIB
+
 static bool shows_file(const Mapping *mapping, const Instance *instance) {
         return mapping && mapping->file && mapping->file->inode == instance->inode &&
                mapping->file->dev == instance->dev;
@@ -23,6 +25,7 @@ void runtime_walks_begin(RuntimeWalks *walks, const RuntimeWalk *common, const S
                 *walk = *common;
                 walk->process = &instance->public;
                 walk->capture = instance_capture(instance, sample, common->time);
+                prefetch_bytes(walk->capture.bytes, MIN(walk->capture.size, PREFETCH_SIZE));
                 instance->used = common->now;
         }
 }

@@ -5,7 +5,7 @@
 /* Steps that do not rise: off a signal stack, or out of a function whose return address is in a register. */
 #define DETOURS_MAX 8
 
-#define PREFETCH_SIZE (4 * KIB)
+#define PREFETCH_SIZE (2 * KIB)
 
 bool rule_is_valid(const UnwindRule *rule, const RuleStep *steps) {
         unsigned depth = 0;
@@ -68,6 +68,7 @@ bool unwinder_load(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
         if (offset >= unwinder->stack.size || unwinder->stack.size - offset < word_size)
                 return false;
 
+        __builtin_prefetch(unwinder->stack.bytes + offset + PREFETCH_SIZE);
         if (word_size == sizeof(*ret))
                 memcpy(ret, unwinder->stack.bytes + offset, sizeof(*ret));
         else {

@@ -1,37 +1,17 @@
 /* The memory of a JVM, which is walked, read, changed and walked again. Its last bytes are the stack. */
 
 #include <elf.h>
-#include <sys/uio.h>
 
 #include "daemon/runtimes/hotspot/step.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/memory.h"
 
 #define BASE 0x10000
 #define STACK_SIZE 512
 #define STEPS_MAX 128
 
-static uint8_t *memory;
-static size_t memory_size;
-
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
-ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local, size_t n, const struct iovec *remote);
 void __wrap_runtime_append(RuntimeWalk *walk, const Frame *frame);
 const Frame *__wrap_runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Frame *frame);
-
-ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local, size_t n, const struct iovec *remote) {
-        size_t total = 0;
-
-        for (size_t i = 0; i < n; i++) {
-                size_t offset = (uintptr_t) remote[i].iov_base - BASE;
-
-                if (offset > memory_size || remote[i].iov_len > memory_size - offset)
-                        break;
-                if (local[i].iov_len > 0)
-                        memcpy(local[i].iov_base, memory + offset, local[i].iov_len);
-                total += local[i].iov_len;
-        }
-        return (ssize_t) total;
-}
 
 void __wrap_runtime_append(RuntimeWalk *walk, const Frame *frame) {
         g_assert(g_utf8_validate(frame->name, -1, NULL));
@@ -45,10 +25,10 @@ const Frame *__wrap_runtime_frame_keep(RuntimeWalk *walk, uint64_t key, const Fr
 
 /* Returns whether it has to be done again after a read. */
 static bool walk_stack(Jvm *jvm, const Registers *registers, nsec_t time) {
-        size_t stack_at = memory_size - STACK_SIZE;
+        size_t stack_at = memory.size - STACK_SIZE;
         /* Part of the stack serves as the capture too. */
         size_t capture_size = registers->values[registers->abi->result] % STACK_SIZE;
-        g_autofree uint8_t *capture = g_memdup2(memory + stack_at, capture_size);
+        g_autofree uint8_t *capture = g_memdup2(memory.bytes + stack_at, capture_size);
         Evidence evidence = evidence_of(&(Capture){ capture, capture_size });
         Lookup lookup = { jvm, time, &evidence, .may_ask = true };
         Mappings mappings = { .n = 1, .items = &(Mapping){ .start = 1, .end = BASE } };
@@ -56,8 +36,8 @@ static bool walk_stack(Jvm *jvm, const Registers *registers, nsec_t time) {
         RuntimeWalk walk = { .unwinder = &unwinder, .space = &(AddressSpace){ .mappings = &mappings } };
 
         jvm_prefetch(jvm, &evidence);
-        unwinder_init(&unwinder, registers, (StackView){ BASE + stack_at, memory + stack_at, STACK_SIZE },
-                      (CallChain){});
+        unwinder_init(&unwinder, registers,
+                      (StackView){ BASE + stack_at, memory.bytes + stack_at, STACK_SIZE }, (CallChain){});
         for (unsigned i = 0; i < STEPS_MAX && code_cache_find(&jvm->cache, unwinder_address(&unwinder)); i++)
                 if (jvm_step(&lookup, &walk) != RUNTIME_STEPPED)
                         break;
@@ -82,8 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (!registers.abi || input.size < STACK_SIZE)
                 return 0;
 
-        g_autofree uint8_t *copy = memory = g_memdup2(input.data, input.size);
-        memory_size = input.size;
+        g_autofree uint8_t *copy = memory_fill(BASE, &input, input.size);
         for (JvmExport i = 0; i < EXPORT_COUNT; i++)
                 exports[i] = BASE + i * sizeof(uint64_t);
 
@@ -91,7 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         jvm_refresh(jvm, &(Target){});
         if (jvm->state == JVM_READY) {
                 name_sample(jvm, &registers);
-                copy[changed_at % memory_size]++;
+                copy[changed_at % memory.size]++;
                 name_sample(jvm, &registers);
         }
         jvm_free(jvm);

@@ -2,7 +2,7 @@
 
 #include "daemon/runtimes/v8/function.h"
 #include "daemon/runtimes/v8/inlining.h"
-#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/memory.h"
 
 /* The input lies here. It starts with a SharedFunctionInfo. */
 #define BASE (UINT64_C(1) << 20)
@@ -24,16 +24,6 @@ static const V8Layout layout = {
         .module_scope_padding = 1,
 };
 
-static bool read_input(void *userdata, uint64_t address, void *buffer, size_t size) {
-        const Input *input = userdata;
-        uint64_t offset = address - BASE;
-
-        if (offset >= input->size)
-                return false;
-        input_take(&(Input){ input->data + offset, input->size - offset }, buffer, size);
-        return true;
-}
-
 static void read_function(V8Heap *heap, V8Lines *lines, uint64_t shared, const V8Identity *identity) {
         _cleanup_(v8_function_clear) V8Function function = {};
 
@@ -43,12 +33,14 @@ static void read_function(V8Heap *heap, V8Lines *lines, uint64_t shared, const V
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-        Input input = { data, size };
-        V8Heap heap = { layout, read_input, &input };
+        g_autofree uint8_t *bytes = memory_fill(BASE, &(Input){ data, size }, size + HEAP_BLOCK_SIZE);
+        Target target = {};
+        V8Heap heap;
         V8Sighting sighting = { .shared = BASE };
         g_autoptr(V8Lines) lines = v8_lines_new();
         _cleanup_(v8_inlining_clear) V8Inlining inlining = {};
 
+        v8_heap_open(&heap, &layout, &target);
         v8_identify(&heap, sighting.shared, &sighting.identity);
         read_function(&heap, lines, sighting.shared, &sighting.identity);
 

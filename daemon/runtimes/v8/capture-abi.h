@@ -19,7 +19,7 @@ typedef struct V8Layout {
 /* Tells a function from all others of its isolate, wherever the garbage collector has put it. */
 typedef struct V8Identity {
         __u32 script_id, source_length, literal_id; /* 0 for a function that is built in */
-        __u32 name_hash;
+        __u32 name_hash;                            /* only where the script gives it no number of its own */
 } V8Identity;
 
 /* Compiled code. Only optimised code has an id, and no id is used twice in an isolate. */

@@ -89,8 +89,10 @@ bool v8_function_read(V8Heap *heap,
         _cleanup_(v8_function_clear) V8Function first = {}, second = {};
 
         /* Twice, since a string can move between the reading of its address and of its characters. */
+        v8_heap_begin(heap);
         if (!read_once(heap, lines, isolate, shared, identity, &first))
                 return false;
+        v8_heap_end(heap);
         v8_heap_refresh(heap);
         if (!read_once(heap, lines, isolate, shared, identity, &second) || first.line != second.line ||
             strcmp(first.name, second.name) != 0 || g_strcmp0(first.script, second.script) != 0)

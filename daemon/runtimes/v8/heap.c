@@ -22,8 +22,34 @@ enum {
 #define STRING_FIRST 16
 #define STRING_SECOND 24
 
-void v8_heap_refresh(V8Heap *heap) {
+void v8_heap_open(V8Heap *heap, const V8Layout *layout, Target *target) {
+        heap->layout = *layout;
+        heap->target = target;
         memset(heap->addresses, 0, sizeof(heap->addresses));
+        v8_heap_begin(heap);
+}
+
+void v8_heap_begin(V8Heap *heap) {
+        memset(heap->is_used, 0, sizeof(heap->is_used));
+        heap->n_used = 0;
+}
+
+void v8_heap_end(V8Heap *heap) {
+        memset(heap->is_used, true, sizeof(heap->is_used));
+}
+
+void v8_heap_refresh(V8Heap *heap) {
+        TargetPiece pieces[HEAP_BLOCKS];
+
+        for (size_t i = 0; i < heap->n_used; i++)
+                pieces[i] = (TargetPiece){ heap->addresses[heap->used[i]], heap->blocks[heap->used[i]],
+                                           HEAP_BLOCK_SIZE };
+        target_read_many(heap->target, pieces, heap->n_used);
+
+        memset(heap->addresses, 0, sizeof(heap->addresses));
+        for (size_t i = 0; i < heap->n_used; i++)
+                if (pieces[i].ok)
+                        heap->addresses[heap->used[i]] = pieces[i].address;
 }
 
 static bool fetch(V8Heap *heap, uint64_t address, void *buffer, size_t size) {
@@ -33,14 +59,17 @@ static bool fetch(V8Heap *heap, uint64_t address, void *buffer, size_t size) {
         if (block == 0)
                 return false;
         if (offset + size > HEAP_BLOCK_SIZE)
-                return heap->read(heap->userdata, address, buffer, size);
+                return target_read(heap->target, address, buffer, size);
 
         if (heap->addresses[index] != block) {
                 heap->addresses[index] = 0;
-                if (!heap->read(heap->userdata, block, heap->blocks[index], HEAP_BLOCK_SIZE))
+                if (!target_read(heap->target, block, heap->blocks[index], HEAP_BLOCK_SIZE))
                         return false;
                 heap->addresses[index] = block;
         }
+        if (!heap->is_used[index])
+                heap->used[heap->n_used++] = index;
+        heap->is_used[index] = true;
         memcpy(buffer, heap->blocks[index] + offset, size);
         return true;
 }

@@ -178,8 +178,10 @@ bool v8_inlining_read(V8Heap *heap, const V8Sighting *sighting, V8Inlining *ret)
 
         /* Twice, since the tables can move while they are read. The functions stayed where they were in
          * between, if the tables still point there. */
+        v8_heap_begin(heap);
         if (!read_once(heap, sighting, &first))
                 return false;
+        v8_heap_end(heap);
 
         size_t n_calls = first.calls->len;
         g_autofree V8Identity *identities = g_new(V8Identity, n_calls);

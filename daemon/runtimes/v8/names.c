@@ -58,6 +58,7 @@ typedef struct Names {
 } Names;
 
 typedef struct Batch {
+        V8Layout layout;
         V8Heap heap;
         V8Lines *lines;
         GArray *questions;
@@ -184,7 +185,7 @@ static bool append_inlined(RuntimeWalk *walk, const V8Sighting *sighting, uint64
         return true;
 }
 
-bool v8_append_function(RuntimeWalk *walk, const V8Sighting *sighting, uint64_t address) {
+static bool append_function(RuntimeWalk *walk, const V8Sighting *sighting, uint64_t address) {
         if (v8_code_holds(&sighting->code, address) && !append_inlined(walk, sighting, address))
                 return false;
 
@@ -198,6 +199,31 @@ bool v8_append_function(RuntimeWalk *walk, const V8Sighting *sighting, uint64_t 
         return true;
 }
 
+static uint64_t place_key(const RuntimeWalk *walk, const V8Sighting *sighting, uint64_t address) {
+        bool is_optimized = v8_code_holds(&sighting->code, address);
+        const struct {
+                V8Identity identity;
+                uint32_t optimization_id, offset;
+                nsec_t period; /* so that code in use is looked up before it expires */
+        } place = { sighting->identity, is_optimized ? sighting->code.optimization_id : 0,
+                    is_optimized ? address - sighting->code.start : 0, walk->now / (CODE_KEEP / 2) };
+
+        return key_of_bytes(&place, sizeof(place), isolate_of(walk));
+}
+
+bool v8_append_function(RuntimeWalk *walk, const V8Sighting *sighting, uint64_t address) {
+        const V8Progress *progress = v8_progress(walk), before = *progress;
+        uint64_t key = place_key(walk, sighting, address);
+
+        if (runtime_run_repeat(walk, key))
+                return true;
+        if (!append_function(walk, sighting, address))
+                return false;
+        if (progress->n_unnamed == before.n_unnamed && progress->n_inlining_lost == before.n_inlining_lost)
+                runtime_run_keep(walk, key);
+        return true;
+}
+
 void v8_end_walk(RuntimeWalk *walk) {
         status_add(&runtimes_v8_unnamed, v8_progress(walk)->n_unnamed > 0);
         status_add(&runtimes_v8_inlining_lost, v8_progress(walk)->n_inlining_lost > 0);
@@ -208,7 +234,7 @@ void *v8_prepare_read(RuntimeProcess *process) {
         unsigned n = MIN(names->questions->len, BATCH_MAX), n_left = names->questions->len - n;
         Batch *batch = g_new(Batch, 1);
 
-        batch->heap.layout = *v8_layout_of(process);
+        batch->layout = *v8_layout_of(process);
         batch->lines = names->lines;
         batch->questions = g_array_append_vals(g_array_new(false, false, sizeof(Question)),
                                                names->questions->data + n_left * sizeof(Question), n);
@@ -216,16 +242,10 @@ void *v8_prepare_read(RuntimeProcess *process) {
         return batch;
 }
 
-static bool read_target(void *target, uint64_t address, void *buffer, size_t size) {
-        return target_read(target, address, buffer, size);
-}
-
 void v8_read_batch(void *p, Target *target) {
         Batch *batch = p;
 
-        batch->heap.read = read_target;
-        batch->heap.userdata = target;
-        v8_heap_refresh(&batch->heap);
+        v8_heap_open(&batch->heap, &batch->layout, target);
         FOREACH_ARRAY (question, (Question *) batch->questions->data, batch->questions->len) {
                 const V8Sighting *sighting = &question->sighting;
 

@@ -141,18 +141,22 @@ V8_INLINE V8Object v8_name(V8Heap *heap, __u64 shared) {
 
 /* Of a SharedFunctionInfo. */
 V8_INLINE void v8_identify(V8Heap *heap, __u64 shared, V8Identity *ret) {
-        V8Object name = v8_name(heap, shared);
         __u64 script = v8_script(heap, shared);
 
-        *ret = (V8Identity){ .name_hash =
-                                     v8_is_string(name) ? v8_int(heap, name.address + V8_STRING_HASH) : 0 };
-        if (!script)
+        *ret = (V8Identity){};
+        if (script) {
+                V8Object source = v8_field(heap, script + V8_SCRIPT_SOURCE);
+
+                ret->script_id = v8_smi(heap, script + V8_SCRIPT_ID);
+                ret->source_length =
+                        v8_is_string(source) ? v8_int(heap, source.address + V8_STRING_LENGTH) : 0;
+                ret->literal_id = v8_int(heap, shared + V8_SHARED_LITERAL_ID);
+        }
+        if ((__s32) ret->literal_id > 0)
                 return;
 
-        V8Object source = v8_field(heap, script + V8_SCRIPT_SOURCE);
-        ret->script_id = v8_smi(heap, script + V8_SCRIPT_ID);
-        ret->source_length = v8_is_string(source) ? v8_int(heap, source.address + V8_STRING_LENGTH) : 0;
-        ret->literal_id = v8_int(heap, shared + V8_SHARED_LITERAL_ID);
+        V8Object name = v8_name(heap, shared);
+        ret->name_hash = v8_is_string(name) ? v8_int(heap, name.address + V8_STRING_HASH) : 0;
 }
 
 /* The Code object whose instructions start at an address. */
