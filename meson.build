@@ -1,13 +1,22 @@
 project('perfd', 'c',
         version : '0.1.0',
         meson_version : '>= 1.0',
-        default_options : ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true',
+        default_options : ['warning_level=2', 'buildtype=debugoptimized', 'b_pie=true',
                            'sysconfdir=/etc', 'localstatedir=/var'])
 
 cc = meson.get_compiler('c')
+if not cc.version().version_compare(cc.get_id() == 'clang' ? '>= 22' : '>= 16')
+        error('perfd needs GCC 16 or Clang 22, but this is @0@ @1@. Set CC, for example to clang-22.'.format(
+              cc.get_id(), cc.version()))
+endif
+
+# Debian 12's meson does not know this value of c_std.
+c_standard = '--std=gnu23'
 libexecdir = get_option('prefix') / get_option('libexecdir') / 'perfd'
 
 add_project_arguments(
+        c_standard,
+        '--embed-dir=' + meson.project_build_root(),
         '-D_GNU_SOURCE',
         '-DPERFD_VERSION="@0@"'.format(meson.project_version()),
         '-DPERFD_LIBEXECDIR="@0@"'.format(libexecdir),

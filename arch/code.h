@@ -42,7 +42,7 @@ typedef struct Instruction {
 
 static inline void
 instruction_add(Instruction *instruction, EffectKind kind, unsigned operand, unsigned base, int64_t offset) {
-        instruction->effects[instruction->n_effects++] = (Effect){ kind, operand, base, offset };
+        instruction->effects[instruction->n_effects++] = (Effect) { kind, operand, base, offset };
 }
 
 /* Some bytes of a file, and their virtual address. */

@@ -28,5 +28,5 @@ int client_call_json(Client *client, Call call, json_object **ret, Error *error)
 
 static inline int
 client_get(Client *client, const char *path, const Query *query, json_object **ret, Error *error) {
-        return client_call_json(client, (Call){ .path = path, .query = query }, ret, error);
+        return client_call_json(client, (Call) { .path = path, .query = query }, ret, error);
 }

@@ -18,7 +18,7 @@ static inline nsec_t timespec_to_nsec(struct timespec t) {
 }
 
 static inline struct timespec nsec_to_timespec(nsec_t time) {
-        return (struct timespec){ time / NSEC_PER_SEC, time % NSEC_PER_SEC };
+        return (struct timespec) { time / NSEC_PER_SEC, time % NSEC_PER_SEC };
 }
 
 static inline nsec_t clock_now(clockid_t clock) {

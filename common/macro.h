@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <unistd.h>

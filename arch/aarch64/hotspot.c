@@ -49,9 +49,10 @@ typedef struct Convention {
 
 #define CONVENTION(x)                                                                                       \
         {                                                                                                   \
-                x, { VALUE_OF(LR, 0), VALUE_OF(x, 0) },                                                     \
-                        { VALUE_OF(LR, 0), VALUE_OF(x, 0), {}, VALUE_OF(X12, 0) },                          \
-                        { SAVED_AT(FP, 8), VALUE_OF(x, 0), SAVED_AT(FP, 0), VALUE_OF(X12, 0) },             \
+                x,                                                                                          \
+                { VALUE_OF(LR, 0), VALUE_OF(x, 0) },                                                        \
+                { VALUE_OF(LR, 0), VALUE_OF(x, 0), {}, VALUE_OF(X12, 0) },                                  \
+                { SAVED_AT(FP, 8), VALUE_OF(x, 0), SAVED_AT(FP, 0), VALUE_OF(X12, 0) },                     \
         }
 
 static const Convention conventions[] = { CONVENTION(X13), CONVENTION(X19) };

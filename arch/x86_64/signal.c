@@ -8,8 +8,7 @@
 
 /* A 32-bit sigcontext has four segments, then di, si, bp, sp, bx, dx, cx, ax, two words of the trap, and ip.
  */
-#define CONTEXT_32(at)                                                                                      \
-        { at + 44, at + 40, at + 36, at + 32, at + 28, at + 24, at + 20, at + 16, at + 56 }
+#define CONTEXT_32(at) { at + 44, at + 40, at + 36, at + 32, at + 28, at + 24, at + 20, at + 16, at + 56 }
 
 /* pop %eax; mov $119, %eax; int $0x80 */
 #define SIGRETURN_32 EM_386, 8, "\x58\xb8\x77\x00\x00\x00\xcd\x80"

@@ -58,8 +58,9 @@ char *pod_workload_name(const char *pod) {
                 "^(.+)-\\d{8}(?:-\\d+)?-" POD_SUFFIX "$",              /* CronJob, by the minute */
                 /* A long name is cut to 58 characters before the suffix goes on. */
                 "^(?=.{63}$)(.+)-" TEMPLATE_HASH_DIGIT "{1,10}" POD_SUFFIX "$",
-                "^(.+)-" POD_SUFFIX "$",                  /* DaemonSet, Job */
-                "^(.{58})" POD_SUFFIX "$", "^(.+)-\\d+$", /* StatefulSet */
+                "^(.+)-" POD_SUFFIX "$", /* DaemonSet, Job */
+                "^(.{58})" POD_SUFFIX "$",
+                "^(.+)-\\d+$", /* StatefulSet */
         };
 
         FOREACH_ARRAY (pattern, patterns, G_N_ELEMENTS(patterns)) {

@@ -1,10 +1,7 @@
-object_headers = []
+programs = []
 foreach folder, name : { 'counters' : 'switches', 'offcpu' : 'sleeps' }
-        # Atomic swaps came with the third version of the instruction set.
-        object = custom_target(input : folder / name + '.bpf.c', output : name + '.bpf.o',
-                               depfile : name + '.bpf.d', command : bpf_compile + '-mcpu=v3')
-        object_headers += custom_target(input : object, output : name + '-object.h', capture : true,
-                                        command : bpf_describe)
+        programs += custom_target(input : folder / name + '.bpf.c', output : name + '.bpf',
+                                  depfile : name + '.bpf.d', command : bpf_compile)
 endforeach
 
 libevents = static_library('events',
@@ -37,6 +34,6 @@ libevents = static_library('events',
         'sampling/configured.c',
         'sampling/sampling.c',
         'sampling/tap.c',
-        object_headers,
+        programs,
         dependencies : [config, libsystemd, pipeline, status])
 events = declare_dependency(link_with : libevents, dependencies : [config, libsystemd, pipeline])

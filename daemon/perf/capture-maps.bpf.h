@@ -22,5 +22,5 @@ struct {
 char program_license[] SEC("license") = "GPL";
 
 static __always_inline CaptureInput *capture_input(void) {
-        return bpf_map_lookup_elem(&capture_inputs, &(__u32){ 0 });
+        return bpf_map_lookup_elem(&capture_inputs, &(__u32) { 0 });
 }

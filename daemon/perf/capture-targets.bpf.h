@@ -111,7 +111,7 @@ static __always_inline int find_bias(struct mm_struct *mm, CaptureTarget *target
 
 static __always_inline const CaptureTarget *target_of(__u64 key) {
         const CaptureTarget *target =
-                bpf_map_lookup_elem(&capture_targets, &(__u32){ key % CAPTURE_TARGETS });
+                bpf_map_lookup_elem(&capture_targets, &(__u32) { key % CAPTURE_TARGETS });
 
         return target && target->key == key ? target : NULL;
 }

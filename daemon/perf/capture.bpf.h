@@ -30,7 +30,7 @@ struct {
 } capture_outputs SEC(".maps");
 
 static __always_inline CaptureOutput *capture_output(void) {
-        return bpf_map_lookup_elem(&capture_outputs, &(__u32){ 0 });
+        return bpf_map_lookup_elem(&capture_outputs, &(__u32) { 0 });
 }
 
 /* An urgent one wakes perfd, so that it reads a name before the process is gone. That is costly. */
@@ -41,7 +41,7 @@ static __always_inline int capture_submit_as(__u64 size, int is_urgent) {
         if (!input || !output)
                 return 0;
 
-        output->header = (CaptureHeader){
+        output->header = (CaptureHeader) {
                 { input->time, bpf_get_smp_processor_id(), 1 }, input->target.file, input->target.bias, size
         };
         asm volatile("" : "+r"(size)); /* So that it is this very register whose bound is checked. */

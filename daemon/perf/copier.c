@@ -6,12 +6,14 @@
 #include <sys/mman.h>
 
 #include "daemon/perf/copier-abi.h"
-#include "daemon/perf/copier-object.h"
 #include "daemon/perf/copier.h"
 #include "daemon/perf/event.h"
 #include "daemon/status/status.h"
 
-BPF_OBJECT(copier_object);
+alignas(uint64_t) static const uint8_t program[] = {
+#embed "daemon/perf/copier.bpf"
+};
+static const BpfObject copier_object = { program, sizeof(program) };
 
 /* A copy comes microseconds before its sample, unless the hypervisor takes the CPU away in between. */
 #define COPY_AGE_MAX (50 * NSEC_PER_MSEC)

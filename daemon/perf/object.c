@@ -22,7 +22,7 @@ __attribute__((constructor)) static void quieten_libbpf(void) {
 }
 
 struct bpf_object *object_open(const BpfObject *object) {
-        return bpf_object__open_mem(object->start, object->end - object->start, NULL);
+        return bpf_object__open_mem(object->bytes, object->size, NULL);
 }
 
 int object_load(struct bpf_object *object) {

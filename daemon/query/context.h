@@ -91,7 +91,7 @@ static inline void amount_add(Amount *sum, Amount amount) {
 }
 
 static inline Amount row_amount(const Row *row) {
-        return (Amount){ row->samples, row->kernel_samples, row->value };
+        return (Amount) { row->samples, row->kernel_samples, row->value };
 }
 
 /* Defines the function that frees a result, which lives in its own arena. */

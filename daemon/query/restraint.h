@@ -3,7 +3,7 @@
 
 #include "daemon/query/scan.h"
 
-#define RESTRAINT_UNKNOWN ((Restraint){ -1, -1, -1 })
+#define RESTRAINT_UNKNOWN ((Restraint) { -1, -1, -1 })
 
 /* Returns an array in the arena for each of the first n_shown groups: n_points restraints, each of step
  * seconds, or NULL if nothing is known. */

@@ -1,5 +1,7 @@
-#include "daemon/query/timestamp.h"
+#include <stdckdint.h>
+
 #include "common/parse.h"
+#include "daemon/query/timestamp.h"
 
 /* As seconds this is the year 5138, and as milliseconds 1973. */
 #define MILLISECONDS_MIN UINT64_C(100000000000)
@@ -13,7 +15,7 @@ static int parse_offset(const char *text, nsec_t now, nsec_t *ret) {
         int r = parse_duration(text + 1, &offset);
         if (r < 0)
                 return r;
-        return __builtin_add_overflow(now, text[0] == '-' ? -offset : offset, ret) ? -ERANGE : 0;
+        return ckd_add(ret, now, text[0] == '-' ? -offset : offset) ? -ERANGE : 0;
 }
 
 static int parse_unix(const char *text, nsec_t *ret) {

@@ -77,7 +77,7 @@ void runtime_run_keep(RuntimeWalk *walk, uint64_t key) {
                 return;
 
         memcpy(run.frames, stack->frames + walk->run_start, n * sizeof(*run.frames));
-        runtimes->runs = runtimes->runs ?: g_aligned_alloc0(RUNS, sizeof(Run), _Alignof(Run));
+        runtimes->runs = runtimes->runs ?: g_aligned_alloc0(RUNS, sizeof(Run), alignof(Run));
         runtimes->runs[key % RUNS] = run;
 }
 

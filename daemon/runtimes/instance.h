@@ -60,7 +60,7 @@ typedef struct RecentFrame {
 
 /* One line of the CPU's cache. */
 typedef struct Run {
-        _Alignas(CACHE_LINE_SIZE) uint64_t key;
+        alignas(CACHE_LINE_SIZE) uint64_t key;
         const Frame *frames[RUN_FRAMES_MAX]; /* up to the first NULL */
 } Run;
 

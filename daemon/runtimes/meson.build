@@ -6,7 +6,7 @@ runtime_sources = files(
         'table.c',
         'target.c',
         'walks.c')
-# Rows of [name, source]. Each gives the header daemon/runtimes/NAME-object.h; see daemon/perf/object.h.
+# Rows of [name, source]. Each gives daemon/runtimes/NAME.bpf, to be embedded.
 capture_programs = []
 
 # Each module adds to the two lists.
@@ -15,10 +15,8 @@ subdir('python')
 subdir('v8')
 
 foreach row : capture_programs
-        object = custom_target(input : row[1], output : row[0] + '.bpf.o', depfile : row[0] + '.bpf.d',
-                               command : bpf_compile)
-        runtime_sources += custom_target(input : object, output : row[0] + '-object.h', capture : true,
-                                         command : bpf_describe)
+        runtime_sources += custom_target(input : row[1], output : row[0] + '.bpf', depfile : row[0] + '.bpf.d',
+                                         command : bpf_compile)
 endforeach
 
 libruntimes = static_library('runtimes', runtime_sources, dependencies : [status, symbols])

@@ -15,10 +15,8 @@ typedef struct Field {
         bool delta; /* stored as the difference from the record before */
 } Field;
 
-#define FIELD_PLAIN(Type, member)                                                                           \
-        { offsetof(Type, member), sizeof(((Type *) NULL)->member), false }
-#define FIELD_DELTA(Type, member)                                                                           \
-        { offsetof(Type, member), sizeof(((Type *) NULL)->member), true }
+#define FIELD_PLAIN(Type, member) { offsetof(Type, member), sizeof(((Type *) NULL)->member), false }
+#define FIELD_DELTA(Type, member) { offsetof(Type, member), sizeof(((Type *) NULL)->member), true }
 
 typedef struct Layout {
         size_t stride;

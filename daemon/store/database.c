@@ -79,7 +79,7 @@ static int check(Database *database, int result) {
                 errnum = failed_read(database->sqlite);
                 if (errnum != 0)
                         return error_set(&database->error, ENODATA, "%s", g_strerror(errnum));
-                __attribute__((fallthrough));
+                [[fallthrough]];
         case SQLITE_NOTADB:
         case SQLITE_CONSTRAINT:
         case SQLITE_ERROR: /* a table or a column is missing */

@@ -32,7 +32,7 @@ static inline bool database_is_open(const Database *database) {
 /* Whether its file has been removed or replaced. */
 bool database_has_moved(Database *database);
 
-#define NUMBERS(...) ((const int64_t[]){ __VA_ARGS__ })
+#define NUMBERS(...) ((const int64_t[]) { __VA_ARGS__ })
 
 /* Runs a statement, whose text must be a literal, to its first row. Its parameters are the numbers, then the
  * blob if there is one. Returns 1 for a row and 0 for none. A row lasts until that statement runs again or

@@ -25,7 +25,7 @@ typedef struct HeadSize {
 } HeadSize;
 
 /* What an empty head has: no name, and the empty stack. */
-#define HEAD_SIZE_EMPTY ((HeadSize){ .names = 1, .nodes = 1 })
+#define HEAD_SIZE_EMPTY ((HeadSize) { .names = 1, .nodes = 1 })
 
 typedef struct Head {
         int64_t id; /* random; names it in the journal */
@@ -67,15 +67,15 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HeadView, head_view_clear)
 static inline Span head_name(const Head *head, NameId id) {
         uint32_t start = head->name_ends[id - 1];
 
-        return (Span){ head->text + start, head->name_ends[id] - start };
+        return (Span) { head->text + start, head->name_ends[id] - start };
 }
 
 static inline Tree head_view_tree(const HeadView *view) {
-        return (Tree){ view->head->locations, view->size.locations, view->head->nodes, view->size.nodes };
+        return (Tree) { view->head->locations, view->size.locations, view->head->nodes, view->size.nodes };
 }
 
 static inline Row tick_to_row(const Tick *tick) {
-        return (Row){ tick->time, tick->task, tick->stack, tick->cpu, 1, tick->in_kernel, tick->value };
+        return (Row) { tick->time, tick->task, tick->stack, tick->cpu, 1, tick->in_kernel, tick->value };
 }
 
 static inline void head_size_cover(HeadSize *size, Second time) {

@@ -53,7 +53,8 @@ static inline void shelf_unlock(Shelf **shelf) {
 
 /* Until the end of the scope. */
 #define SHELF_LOCK(shelf)                                                                                   \
-        _cleanup_(shelf_unlock) G_GNUC_UNUSED Shelf *locked_ = (pthread_mutex_lock(&(shelf)->lock), (shelf))
+        [[maybe_unused]] _cleanup_(shelf_unlock) Shelf *locked_ =                                           \
+                (pthread_mutex_lock(&(shelf)->lock), (shelf))
 
 /* These want the lock held. */
 void shelf_copy_heads(Shelf *shelf, HeadViews *ret);

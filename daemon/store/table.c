@@ -7,8 +7,8 @@
 #define MAPPED_SIZE_MIN (256 * KIB)
 #define HUGE_PAGE_SIZE (2 * MIB)
 
-static _Thread_local int64_t thread_bytes;
-static _Thread_local bool thread_uses_huge_pages;
+static thread_local int64_t thread_bytes;
+static thread_local bool thread_uses_huge_pages;
 
 void vector_use_huge_pages(bool use) {
         thread_uses_huge_pages = use;

@@ -11,7 +11,7 @@ typedef struct Span {
 } Span;
 
 static inline Span bytes_span(const Bytes *bytes) {
-        return (Span){ bytes->items, bytes->n };
+        return (Span) { bytes->items, bytes->n };
 }
 
 static inline uint8_t *varint_put(uint8_t *next, uint64_t value) {
@@ -52,11 +52,11 @@ static inline uint64_t cursor_varint(Cursor *cursor) {
 static inline Span cursor_take(Cursor *cursor, uint64_t size) {
         if (size > cursor->rest.size) {
                 cursor->failed = true;
-                return (Span){};
+                return (Span) {};
         }
 
         Span taken = { cursor->rest.data, size };
         if (size > 0)
-                cursor->rest = (Span){ taken.data + size, cursor->rest.size - size };
+                cursor->rest = (Span) { taken.data + size, cursor->rest.size - size };
         return taken;
 }

@@ -75,7 +75,7 @@ typedef struct Shortcut {
 } Shortcut;
 
 typedef struct ShortcutSet {
-        _Alignas(CACHE_LINE_SIZE) Shortcut newer;
+        alignas(CACHE_LINE_SIZE) Shortcut newer;
         Shortcut older;
 } ShortcutSet;
 

@@ -41,7 +41,7 @@ typedef struct Located {
         bool is_system_file; /* of the host's own system, which nobody waits to unmount */
 } Located;
 
-#define LOCATED_NONE ((Located){ .fd = -EBADF })
+#define LOCATED_NONE ((Located) { .fd = -EBADF })
 void located_clear(Located *located);
 
 /* All 64-bit processes have the same vDSO as perfd. A 32-bit one, which lies below 4 GiB, has its own. */
@@ -57,7 +57,7 @@ int locate_mapped_file(const Locator *locator, Located *ret);
 int locate_perf_map(const Locator *locator, Located *ret);
 
 /* A path to what the descriptor refers to. It lasts for the block. */
-#define FD_PATH(fd) fd_format_path((char[FD_PATH_SIZE]){}, fd)
+#define FD_PATH(fd) fd_format_path((char[FD_PATH_SIZE]) {}, fd)
 #define FD_PATH_SIZE 32
 const char *fd_format_path(char buffer[static FD_PATH_SIZE], int fd);
 

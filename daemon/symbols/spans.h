@@ -24,7 +24,7 @@ typedef struct Span {
 } Span;
 
 static inline FrameList span_frames(const Span *span) {
-        return (FrameList){ span->frames, span->n_frames };
+        return (FrameList) { span->frames, span->n_frames };
 }
 
 typedef struct Spans {

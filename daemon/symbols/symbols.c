@@ -254,7 +254,7 @@ static void wanting_done(void *p) {
 }
 
 Symbols *symbols_new(Offload *offload) {
-        Symbols *symbols = g_aligned_alloc0(1, sizeof(Symbols), _Alignof(Symbols));
+        Symbols *symbols = g_aligned_alloc0(1, sizeof(Symbols), alignof(Symbols));
 
         symbols->offload = offload;
         symbols->worker = worker_new(false, WORKER_TIMEOUT);

@@ -93,7 +93,7 @@ static int worker_start(Worker *worker) {
 }
 
 static int worker_send(Worker *worker, const WorkerCall *call) {
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(call->fds))] = {};
+        alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(call->fds))] = {};
         struct iovec parts[] = { { (void *) &call->request, sizeof(call->request) },
                                  { (void *) call->places, call->n_places * sizeof(uint64_t) } };
         struct msghdr message = { .msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts) };

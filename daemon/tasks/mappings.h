@@ -62,7 +62,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Mappings, mappings_unref)
 
 /* The kernel reports no unmapping, so a new mapping cuts away whatever it overlaps. At MAPPINGS_MAX it still
  * cuts, but is not kept, and false is returned. */
-bool mappings_add(Mappings **mappings, const Mapping *added);
+bool mappings_add(Mappings **p, const Mapping *mapping);
 
 /* Programs copy their code to anonymous huge pages. If the address is in such a hole in the file, gives it
  * back to the file. */

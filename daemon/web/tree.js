@@ -1,6 +1,17 @@
 // Call trees. Stacks can be many thousands of frames deep, so nothing here recurses.
 
 export class CallNode {
+  depth = 0;
+  /** @type {CallNode[]} */
+  children = [];
+  value = 0;
+  self = 0;
+  samples = 0;
+  /** The other side of a diff. */
+  base = 0;
+  /** Where it starts in the flame graph, in the unit of its width. */
+  left = 0;
+
   /**
    * @param {string} name
    * @param {string} kind
@@ -12,17 +23,7 @@ export class CallNode {
     this.kind = kind;
     this.file = file;
     this.parent = parent;
-    /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
-    /** @type {CallNode[]} */
-    this.children = [];
-    this.value = 0;
-    this.self = 0;
-    this.samples = 0;
-    /** The other side of a diff. */
-    this.base = 0;
-    /** Where it starts in the flame graph, in the unit of its width. */
-    this.left = 0;
     parent?.children.push(this);
   }
 

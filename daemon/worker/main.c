@@ -114,7 +114,7 @@ static void handle(const Request *request, size_t n_places, const int *fds, GByt
 static bool serve_one(GByteArray *reply) {
         uint64_t buffer[sizeof(Request) / sizeof(uint64_t) + WORKER_PLACES_MAX];
         int fds[WORKER_FDS_MAX] = { -EBADF, -EBADF };
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fds))];
+        alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(fds))];
         struct msghdr message = {
                 .msg_iov = &(struct iovec){ buffer, sizeof(buffer) },
                 .msg_iovlen = 1,

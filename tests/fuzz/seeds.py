@@ -36,7 +36,7 @@ def dwarf_seeds() -> list[bytes]:
     header = re.compile(rb"\x01\0{7}..\0{6}(?=\x01\0{7}\x78)", re.DOTALL)
     lying, n = header.subn(lambda _: struct.pack("<QQ", 0, 1 << 28), compressed, 2)
     assert n > 0
-    return [c_binary("gcc", "-g"), c_binary("clang", "-gdwarf-4"), compressed, lying]
+    return [c_binary("gcc", "-g"), c_binary("clang-22", "-gdwarf-4"), compressed, lying]
 
 
 def pclntab_head(program: bytes) -> tuple[bytes, int]:
@@ -169,7 +169,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "blocks": lambda: [bytes([kind]) + bytes(size) for kind in range(6) for size in range(12)],
     "config": config_files,
     "dwarf": dwarf_seeds,
-    "elf": lambda: [c_binary("gcc"), c_binary("gcc", "-s", "-no-pie"), c_binary("gcc", *X86_32)],
+    "elf": lambda: [c_binary("gcc"), c_binary("gcc", "-s", "-no-pie"), c_binary("/usr/bin/gcc", *X86_32)],
     "go": go_seeds,
     "hotspot": hotspot_seeds,
     "jit": lambda: [b"1000 b py::f:/a.py\n0x1004 0x20 void A.b()\n2000 8 py::g\n", jitdump()],

@@ -16,7 +16,7 @@ typedef struct HostModel {
 } HostModel;
 
 #define HOST_MODEL_SMALL                                                                                    \
-        ((HostModel){ .seed = 1, .n_cpus = 4, .busy_cpus = 2, .frequency = 49, .n_containers = 8 })
+        ((HostModel) { .seed = 1, .n_cpus = 4, .busy_cpus = 2, .frequency = 49, .n_containers = 8 })
 
 typedef struct Generator Generator;
 

@@ -50,7 +50,7 @@ def marked_line(function):
         ("gcc", ["-Wl,--compress-debug-sections=zlib-gnu"]),
         ("gcc", ["-Wl,--compress-debug-sections=zstd"]),
         ("g++", ["-flto"]),
-        ("clang", []),
+        ("clang-22", []),
     ],
     ids=lambda value: value if isinstance(value, str) else "".join(value),
 )
@@ -107,7 +107,7 @@ def test_inlined_calls_agree_with_addr2line(shared_daemon, spawn, tmp_path):
 
 @pytest.mark.parametrize("flags", [[], ["-flto"]], ids=["plain", "lto"])
 def test_inlined_cplusplus_keeps_its_scopes(shared_daemon, spawn, tmp_path, flags):
-    run("g++", "-O2", "-g", *flags, INLINED.with_suffix(".cc"), "-o", tmp_path / "program")
+    run("g++", "-std=c++23", "-O2", "-g", *flags, INLINED.with_suffix(".cc"), "-o", tmp_path / "program")
     shared_daemon.wait_for_stacks(
         30,
         "main",

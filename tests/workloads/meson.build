@@ -19,6 +19,7 @@ foreach row : workloads
                    override_options : ['b_sanitize=none', 'optimization=2'])
 endforeach
 
+gcc = find_program('gcc')
 subdir('events')
 subdir('matrix')
 subdir('runtimes')

@@ -27,7 +27,7 @@ typedef enum Transport {
         TRANSPORT_NETWORK,
 } Transport;
 
-#define UID_UNKNOWN ((uid_t) -1)
+#define UID_UNKNOWN ((uid_t) - 1)
 
 /* The other end of a connection, as the kernel described it when it was accepted. */
 typedef struct Peer {

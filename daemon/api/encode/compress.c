@@ -9,7 +9,7 @@
 struct Compressor {
         ZSTD_CCtx *zstd;          /* NULL for gzip */
         struct isal_zstream gzip; /* ISA-L takes a quarter of zlib's time */
-        _Alignas(uint64_t) uint8_t gzip_tables[ISAL_DEF_LVL1_SMALL];
+        alignas(uint64_t) uint8_t gzip_tables[ISAL_DEF_LVL1_SMALL];
         GString *output;
         unsigned char buffer[32 * KIB];
 };

@@ -2,7 +2,6 @@
 #include <bpf/libbpf.h>
 
 #include "daemon/events/counters/switches.h"
-#include "daemon/events/switches-object.h"
 #include "daemon/perf/event.h"
 #include "daemon/perf/object.h"
 
@@ -15,7 +14,10 @@
 #define WALK_SECONDS_RELAXED 5u
 #define WALK_SECONDS_MAX 8u
 
-BPF_OBJECT(switches_object);
+alignas(uint64_t) static const uint8_t program[] = {
+#embed "daemon/events/switches.bpf"
+};
+static const BpfObject switches_object = { program, sizeof(program) };
 
 typedef struct CpuCount {
         bool started;

@@ -3,11 +3,13 @@
 #include <sys/mman.h>
 
 #include "daemon/events/offcpu/sleeps.h"
-#include "daemon/events/sleeps-object.h"
 #include "daemon/perf/event.h"
 #include "daemon/perf/object.h"
 
-BPF_OBJECT(sleeps_object);
+alignas(uint64_t) static const uint8_t program[] = {
+#embed "daemon/events/sleeps.bpf"
+};
+static const BpfObject sleeps_object = { program, sizeof(program) };
 
 static const char *const ring_names[] = { [SLEEP_ENDED] = "ended", [SLEEP_ONGOING] = "ongoing" };
 /* The end of a sleep is heard before any can begin. */

@@ -17,7 +17,7 @@ typedef struct Site {
         int file_fd; /* O_PATH */
 } Site;
 
-#define SITE_NONE ((Site){ .file_fd = -EBADF })
+#define SITE_NONE ((Site) { .file_fd = -EBADF })
 void site_clear(Site *site);
 
 int site_find(const ProbeSpec *spec, const Hierarchy *hierarchy, Site *ret, Error *error);

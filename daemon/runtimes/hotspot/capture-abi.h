@@ -43,8 +43,10 @@ typedef struct JvmCapture {
 } JvmCapture;
 
 /* Changes when a method is redefined. No compilation has an id so high. */
-static inline __attribute__((always_inline)) __u32
-method_id(__u64 method, __u64 constant, __u64 pool, __u16 name) {
+static inline __attribute__((always_inline)) __u32 method_id(__u64 method,
+                                                             __u64 constant,
+                                                             __u64 pool,
+                                                             __u16 name) {
         const __u64 odd = 0x9e3779b97f4a7c15;
 
         return (((method * odd + constant) * odd + pool) * odd + name) * odd >> 32 | 1U << 31;

@@ -30,7 +30,7 @@ struct {
         if (!input || !scratch || !output)                                                                  \
                 return 0;                                                                                   \
         const JvmParameters *jvm = (const JvmParameters *) input->target.parameters;                        \
-        JvmCapture *capture __attribute__((unused)) = (JvmCapture *) output->bytes
+        [[maybe_unused]] JvmCapture *capture = (JvmCapture *) output->bytes
 
 static __always_inline __u32 id_of_code(const JvmParameters *jvm, __u64 address) {
         CodeHeap heap = {};

@@ -1,12 +1,14 @@
 /* The HotSpot JVM. Its frames are all in the copy of the stack, and a capture only adds proof. */
 
-#include "daemon/runtimes/hotspot-object.h"
 #include "daemon/runtimes/hotspot/step.h"
 
-BPF_OBJECT(hotspot_capture);
+alignas(uint64_t) static const uint8_t program[] = {
+#embed "daemon/runtimes/hotspot.bpf"
+};
+static const BpfObject hotspot_capture = { program, sizeof(program) };
 
-G_STATIC_ASSERT(sizeof(JvmParameters) <= CAPTURE_PARAMETERS_WORDS * sizeof(uint64_t));
-G_STATIC_ASSERT(sizeof(Evidence) <= sizeof(((RuntimeWalk *) NULL)->scratch));
+static_assert(sizeof(JvmParameters) <= CAPTURE_PARAMETERS_WORDS * sizeof(uint64_t));
+static_assert(sizeof(Evidence) <= sizeof(((RuntimeWalk *) NULL)->scratch));
 
 /* A busy host drains its rings often, and each batch of samples with no captures has much the same code
  * checked. */

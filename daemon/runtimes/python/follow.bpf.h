@@ -45,7 +45,7 @@ typedef struct Follower {
         __u32 line_budget;
         __u32 n_entries, is_done;
 
-        _Alignas(8) __u8 frame_head[256], code_head[256];
+        alignas(8) __u8 frame_head[256], code_head[256];
         TextSlot texts[TEXT_SLOTS]; /* the strings that this capture has already */
         LineSearch search;
 } Follower;
@@ -96,9 +96,9 @@ static __noinline __u64 write_text(const Context *context, __u64 string) {
             bpf_probe_read_user(record + 1, size, (void *) characters) != 0)
                 return PYTHON_NO_TEXT;
 
-        *record = (PythonRecord){ .text = { PYTHON_RECORD_TEXT, width, size } };
+        *record = (PythonRecord) { .text = { PYTHON_RECORD_TEXT, width, size } };
         follower->size += sizeof(*record) + (size + 7) / 8 * 8;
-        *slot = (TextSlot){ string, follower->time, place };
+        *slot = (TextSlot) { string, follower->time, place };
         return place;
 }
 
@@ -171,7 +171,7 @@ static __noinline int write_frame(const Context *context) {
 }
 
 static __always_inline long finish(const Context *context, __u8 type) {
-        write_record(context, (PythonRecord){ .entry.type = type });
+        write_record(context, (PythonRecord) { .entry.type = type });
         context->follower->is_done = 1;
         return 1;
 }
@@ -214,7 +214,8 @@ static long follow_frame(__u64 index, void *userdata) {
         if (follower->size > CAPTURE_SIZE_MAX - 2 * PYTHON_TEXT_SIZE_MAX - 5 * sizeof(PythonRecord))
                 return 1;
         if (layout->has_c_frames && follower->frame == follower->outer_frame) {
-                write_record(context, (PythonRecord){ .entry = { PYTHON_RECORD_ENTRY, follower->c_frame } });
+                write_record(context,
+                             (PythonRecord) { .entry = { PYTHON_RECORD_ENTRY, follower->c_frame } });
                 return leave_c_frame(follower);
         }
         if (bpf_probe_read_user(follower->frame_head, FRAME_HEAD_SIZE, (void *) follower->frame) != 0)
@@ -233,7 +234,7 @@ static long follow_frame(__u64 index, void *userdata) {
         if (!is_entry || layout->has_c_frames)
                 return 0;
 
-        write_record(context, (PythonRecord){ .entry = { PYTHON_RECORD_ENTRY, frame } });
+        write_record(context, (PythonRecord) { .entry = { PYTHON_RECORD_ENTRY, frame } });
         follower->is_done = follower->frame == 0;
         return follower->is_done;
 }

@@ -3,14 +3,16 @@
 
 #include <string.h>
 
-#include "daemon/runtimes/python-object.h"
 #include "daemon/runtimes/python/layouts.h"
 #include "daemon/runtimes/python/python.h"
 #include "daemon/runtimes/python/records.h"
 
 #define UNNAMED "[python]"
 
-BPF_OBJECT(python_capture);
+alignas(uint64_t) static const uint8_t program[] = {
+#embed "daemon/runtimes/python.bpf"
+};
+static const BpfObject python_capture = { program, sizeof(program) };
 
 enum {
         SYMBOL_LOOP,
@@ -38,8 +40,8 @@ typedef struct Progress {
         bool was_in_file, was_in_loop; /* of the native frame before */
 } Progress;
 
-G_STATIC_ASSERT(sizeof(Progress) <= sizeof(((RuntimeWalk *) NULL)->scratch));
-G_STATIC_ASSERT(sizeof(PythonParameters) <= sizeof(((RuntimeFile *) NULL)->parameters));
+static_assert(sizeof(Progress) <= sizeof(((RuntimeWalk *) NULL)->scratch));
+static_assert(sizeof(PythonParameters) <= sizeof(((RuntimeFile *) NULL)->parameters));
 
 static int python_open_file(RuntimeFile *file, Error *error) {
         const Exports *exports = file->exports;

@@ -84,7 +84,7 @@ typedef struct V8Object {
 
 V8_INLINE V8Object v8_object(V8Heap *heap, __u64 pointer) {
         if (!v8_is_pointer(pointer))
-                return (V8Object){};
+                return (V8Object) {};
 
         /* During a collection, the new address of an object takes the place of its map. */
         __u64 address = pointer - 1, map = v8_word(heap, address);
@@ -93,8 +93,8 @@ V8_INLINE V8Object v8_object(V8Heap *heap, __u64 pointer) {
                 map = v8_word(heap, address);
         }
         if (!v8_is_pointer(map))
-                return (V8Object){};
-        return (V8Object){ address, v8_int(heap, map - 1 + V8_MAP_TYPE) & 0xffff };
+                return (V8Object) {};
+        return (V8Object) { address, v8_int(heap, map - 1 + V8_MAP_TYPE) & 0xffff };
 }
 
 V8_INLINE V8Object v8_field(V8Heap *heap, __u64 address) {
@@ -135,7 +135,7 @@ V8_INLINE V8Object v8_name(V8Heap *heap, __u64 shared) {
 
         __u32 flags = v8_smi(heap, name.address + V8_SCOPE_FLAGS);
         if (!(flags & V8_SCOPE_HAS_NAME))
-                return (V8Object){};
+                return (V8Object) {};
         return v8_field(heap, v8_scope_tail(heap, name.address, flags));
 }
 
@@ -143,7 +143,7 @@ V8_INLINE V8Object v8_name(V8Heap *heap, __u64 shared) {
 V8_INLINE void v8_identify(V8Heap *heap, __u64 shared, V8Identity *ret) {
         __u64 script = v8_script(heap, shared);
 
-        *ret = (V8Identity){};
+        *ret = (V8Identity) {};
         if (script) {
                 V8Object source = v8_field(heap, script + V8_SCRIPT_SOURCE);
 
@@ -174,7 +174,7 @@ V8_INLINE __u64 v8_code_at(V8Heap *heap, __u64 start) {
 V8_INLINE __u64 v8_describe_code(V8Heap *heap, __u64 code, V8Code *ret) {
         const V8Layout *layout = &heap->layout;
 
-        *ret = (V8Code){
+        *ret = (V8Code) {
                 .start = layout->code_start ? v8_word(heap, code + layout->code_start) :
                                               code + layout->instructions_header,
                 .size = v8_int(heap, code + layout->code_size),

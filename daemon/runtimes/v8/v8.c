@@ -5,14 +5,16 @@
 #include <string.h>
 
 #include "arch-v8.h"
-#include "daemon/runtimes/v8-object.h"
 #include "daemon/runtimes/v8/heap.h"
 #include "daemon/runtimes/v8/layout.h"
 #include "daemon/runtimes/v8/names.h"
 
-BPF_OBJECT(v8_capture);
+alignas(uint64_t) static const uint8_t program[] = {
+#embed "daemon/runtimes/v8.bpf"
+};
+static const BpfObject v8_capture = { program, sizeof(program) };
 
-G_STATIC_ASSERT(sizeof(V8Layout) <= sizeof(((RuntimeFile *) NULL)->parameters));
+static_assert(sizeof(V8Layout) <= sizeof(((RuntimeFile *) NULL)->parameters));
 
 /* How much code with no frame may have pushed on top of its return address. */
 #define FRAMELESS_WORDS_MAX 64

@@ -112,7 +112,7 @@ static void index_functions(Functions *functions, Dwarf_Die *parent, unsigned de
                 case DW_TAG_subprogram:
                         discarded_end = ranges_add(functions->ranges, &die);
                         functions->discarded_end = MAX(functions->discarded_end, discarded_end);
-                        __attribute__((fallthrough));
+                        [[fallthrough]];
                 case DW_TAG_namespace:
                 case DW_TAG_module:
                 case DW_TAG_lexical_block:

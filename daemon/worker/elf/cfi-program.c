@@ -170,7 +170,7 @@ static uint64_t execute(Machine *machine, Cursor *cursor) {
                 row->cfa_base = cursor_uleb(cursor);
                 if (op == DW_CFA_def_cfa_register)
                         break;
-                __attribute__((fallthrough));
+                [[fallthrough]];
         case DW_CFA_def_cfa_offset:
         case DW_CFA_def_cfa_offset_sf:
                 row->cfa_offset = op == DW_CFA_def_cfa || op == DW_CFA_def_cfa_offset ?

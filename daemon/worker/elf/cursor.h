@@ -12,11 +12,11 @@ typedef struct Cursor {
 
 static inline Cursor cursor_take(Cursor *cursor, uint64_t size) {
         if (size > (uint64_t) (cursor->end - cursor->next)) {
-                *cursor = (Cursor){ cursor->end, cursor->end, true };
+                *cursor = (Cursor) { cursor->end, cursor->end, true };
                 return *cursor;
         }
         cursor->next += size;
-        return (Cursor){ cursor->next - size, cursor->next };
+        return (Cursor) { cursor->next - size, cursor->next };
 }
 
 static inline uint64_t cursor_unsigned(Cursor *cursor, unsigned size) {

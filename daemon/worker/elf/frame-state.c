@@ -1,3 +1,5 @@
+#include <stdckdint.h>
+
 #include "daemon/worker/elf/frame-state.h"
 
 static const Value unknown = { REGISTER_UNKNOWN };
@@ -5,7 +7,7 @@ static const Value unknown = { REGISTER_UNKNOWN };
 static Value value_plus(Value value, int64_t offset) {
         int32_t sum;
 
-        return value.base == REGISTER_UNKNOWN || __builtin_add_overflow(value.offset, offset, &sum) ?
+        return value.base == REGISTER_UNKNOWN || ckd_add(&sum, value.offset, offset) ?
                        unknown :
                        (Value){ value.base, sum };
 }
@@ -131,7 +133,7 @@ static bool express(const FrameState *state, Value value, RuleStep *step) {
 
         step->base = number;
         return state->registers[number].base == value.base &&
-               !__builtin_sub_overflow(value.offset, state->registers[number].offset, &step->number);
+               !ckd_sub(&step->number, value.offset, state->registers[number].offset);
 }
 
 /* Returns the number of steps, or 0. */
@@ -160,8 +162,7 @@ static bool express_register(const FrameState *state, unsigned number, RuleStep 
 
         *step = (RuleStep){ slot ? RULE_RESTORE_SAVED : RULE_RESTORE_VALUE, number, RULE_BASE_CFA };
         if (slot && slot->address.base == state->abi->sp)
-                return !__builtin_sub_overflow(slot->address.offset, cfa_of(state->abi).offset,
-                                               &step->number);
+                return !ckd_sub(&step->number, slot->address.offset, cfa_of(state->abi).offset);
         if (slot)
                 return express(state, slot->address, step);
 

@@ -11,12 +11,12 @@ typedef struct View {
 } View;
 
 static inline View view_from(View view, uint64_t offset) {
-        return offset < view.size ? (View){ view.data + offset, view.size - offset } : (View){};
+        return offset < view.size ? (View) { view.data + offset, view.size - offset } : (View) {};
 }
 
 static inline View view_slice(View view, uint64_t offset, uint64_t size) {
         view = view_from(view, offset);
-        return (View){ view.data, MIN(view.size, size) };
+        return (View) { view.data, MIN(view.size, size) };
 }
 
 /* Little-endian, as all of perfd's CPUs are. */

@@ -4,11 +4,13 @@
 #define WEB_ID "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
 #define DB_ID "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
 #define CONTAINER(inode, full_id, name, from)                                                               \
-        {                                                                                                   \
-                .id = { 30, inode }, .path = "/system.slice/docker-" full_id ".scope", .container = name,   \
-                .container_id = full_id, .container_path = "/system.slice/docker-" full_id ".scope",        \
-                .image = from, .service_name = name                                                         \
-        }
+        { .id = { 30, inode },                                                                              \
+          .path = "/system.slice/docker-" full_id ".scope",                                                 \
+          .container = name,                                                                                \
+          .container_id = full_id,                                                                          \
+          .container_path = "/system.slice/docker-" full_id ".scope",                                       \
+          .image = from,                                                                                    \
+          .service_name = name }
 #define TASK(number, name, binary, ns)                                                                      \
         {                                                                                                   \
                 .pid = number, .nspid = 1, .uid = 33, .started = NSEC_PER_DAY, .comm = name,                \

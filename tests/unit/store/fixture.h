@@ -7,7 +7,7 @@
 
 /* On the hour. */
 #define EPOCH (INT64_C(1798761600) * NSEC_PER_SEC)
-#define AT(seconds) (EPOCH + (nsec_t) (seconds) *NSEC_PER_SEC)
+#define AT(seconds) (EPOCH + (nsec_t) (seconds) * NSEC_PER_SEC)
 
 typedef struct Fixture {
         char *directory;

@@ -238,7 +238,7 @@ static void test_random_bytes_give_safe_rules(void **state) {
 
 #define WITH(test, library)                                                                                 \
         {                                                                                                   \
-#test " " library, test, .initial_state = (char[]) {                                        \
+                #test " " library, test, .initial_state = (char[]) {                                        \
                         library                                                                             \
                 }                                                                                           \
         }

@@ -24,7 +24,7 @@
 #include <unistd.h>
 
 typedef struct Count {
-        _Alignas(128) volatile uint64_t n;
+        alignas(128) volatile uint64_t n;
 } Count;
 
 /* Returns true in the child. */

@@ -228,8 +228,7 @@ ASSEMBLY_SCENE(careless)
 ASSEMBLY_SCENE(looping)
 #endif
 
-#define SCENE(name)                                                                                         \
-        { #name, play_##name }
+#define SCENE(name) { #name, play_##name }
 
 static const struct {
         const char *name;

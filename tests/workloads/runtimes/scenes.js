@@ -1,5 +1,4 @@
 // Runs the scene that its argument names, for ever. Each has a known chain of calls.
-/* global WebAssembly */
 "use strict";
 
 const crypto = require("crypto");
