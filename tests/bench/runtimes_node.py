@@ -49,7 +49,7 @@ def cases(folder: Path) -> list[Case]:
     (folder / "check.js").write_text(APPLICATION)
     programs: dict[str, str | Path] = {
         release: "/usr/bin/node" if release == "debian" else conda_prefix("nodejs", release) / "bin/node"
-        for release in releases("20", "22")
+        for release in releases("20", "22", "26")
     }
     return [
         Case(

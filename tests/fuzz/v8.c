@@ -21,6 +21,11 @@ static const V8Layout layout = {
         .code_size = 40,
         .code_flags = 48,
         .baseline_kind = 11,
+        .position_flag_bits = 1,
+        .scope_flags = 12,
+        .scope_locals = 32,
+        .function_scope = 2,
+        .module_scope = 3,
         .module_scope_padding = 1,
 };
 

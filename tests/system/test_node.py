@@ -11,7 +11,7 @@ from harness import SOURCE, count, wait_for
 
 SCENES = SOURCE / "tests/workloads/runtimes/scenes.js"
 CHAIN = ("processImmediate", "turn", "next", "ratio", "outer", "middle")
-WITH_MAGLEV = "22.8"  # Later releases are built without it.
+WITH_MAGLEV = "22.8"  # Later releases of 22 are built without it.
 TIERS = {
     "ignition": ["--no-sparkplug", "--no-opt"],
     "sparkplug": ["--sparkplug", "--always-sparkplug", "--no-opt"],
@@ -23,10 +23,13 @@ NATIVES = "--allow-natives-syntax"
 
 
 def node_of(release):
-    return shutil.which("node") if release == "debian" else conda_prefix("nodejs", release) / "bin/node"
+    """A command. The Maglev of 24 records no positions either, and is on by default."""
+    if release == "debian":
+        return [shutil.which("node")]
+    return [conda_prefix("nodejs", release) / "bin/node", *(["--no-maglev-inlining"] * (release == "24"))]
 
 
-@pytest.fixture(params=releases("20", "22"))
+@pytest.fixture(params=releases("20", "22", "24", "26"))
 def node(request):
     return node_of(request.param)
 
@@ -37,7 +40,7 @@ def play(container, shared_daemon):
 
     def start(node, scene, *flags):
         box = container()
-        box.spawn(node, *flags, SCENES, scene)
+        box.spawn(*node, *flags, SCENES, scene)
         return Scene(shared_daemon, box)
 
     return start
@@ -127,7 +130,7 @@ def test_among_other_frames(play, node):
     scene = play(node, "mixed")
     ways = {
         "viaKernel": ["viaKernel;readSync;", "node::fs::Read|libnode", r"read_zero_\[k\]|vfs_read_\[k\]"],
-        "viaLibrary": ["viaLibrary;pbkdf2Sync;", "PKCS5_PBKDF2_HMAC|ossl_pkcs5_pbkdf2"],
+        "viaLibrary": ["viaLibrary;pbkdf2Sync;", "PKCS5_PBKDF2_HMAC|ossl_pkcs5_pbkdf2|kdf_pbkdf2_derive"],
         "viaBuiltin": ["viaBuiltin;(map;)?called;heavy"],
         "viaCxx": [
             "viaCxx;runInThisContext;",

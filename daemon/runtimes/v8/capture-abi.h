@@ -7,10 +7,18 @@
 typedef struct V8Layout {
         __u16 function_type, shared_type, script_type, scope_type, debug_info_type;
         __u16 code_type, instructions_type; /* the same, where instructions are part of their Code object */
-        __u16 function_shared, function_code;
+        __u16 function_shared, function_code; /* the latter 0 where only a table of the isolate has it */
+        __u16 shared_shift;                   /* of a SharedFunctionInfo's fields, since V8 12 */
+        __u16 deopt_shift;                    /* of the later items of DeoptimizationData, likewise */
+        __u16 wraps_shared;                   /* in DeoptimizationData */
+        __u16 position_flag_bits;             /* beside each offset in a table of positions */
+        __u16 scope_flags, scope_locals;
+        __u16 scope_position; /* 0 where it follows the names */
+        __u16 function_scope, module_scope;
         __u16 code_flags, code_size, code_start, code_deopt_data, code_positions;
         __u16 instructions_header;
-        __u16 page_flags, page_executable_bit, page_area;
+        __u16 page_metadata; /* 0 where that is in the page itself */
+        __u16 page_flags, page_executable_bit, has_flags_in_metadata, area_start, area_end;
         __u16 baseline_kind;        /* later kinds of code are optimised */
         __u16 module_scope_padding; /* words before the locals of a module's scope */
         __u16 entry_frame, construct_entry_frame, wasm_frame, regexp_frame; /* markers; 0 for none */

@@ -7,6 +7,7 @@
 
 #include "daemon/perf/capture.bpf.h"
 #include "arch-v8.h"
+#include "daemon/perf/words.bpf.h"
 #include "daemon/runtimes/v8/capture-abi.h"
 
 typedef struct V8Heap {
@@ -34,6 +35,7 @@ static __always_inline __u64 v8_word(V8Heap *heap, __u64 address) {
 #define SEARCH_STEPS_MAX 4096 /* for one sample */
 
 #define SEEN_SLOTS 16384
+#define DISTANCE_SLOTS 16384
 
 /* In nanoseconds. perfd is woken ten times a second at most, and in the long run once a second. */
 #define URGENT_INTERVAL 100000000ULL
@@ -52,10 +54,11 @@ typedef struct Scratch {
         __u64 lines[LINES][LINE_WORDS];
 } Scratch;
 
-/* Races cost no more than a wake-up. */
+/* Races cost no more than a wake-up or a search. */
 typedef struct Seen {
         __u64 urgent_at, paid_at;
         __u32 hashes[SEEN_SLOTS];
+        __u16 distances[DISTANCE_SLOTS]; /* from a pc back to the start of its code, as last found */
 } Seen;
 
 struct {
@@ -113,18 +116,43 @@ static long search_step(__u32 index, void *unused) {
         return 0;
 }
 
-/* The Code object that starts last before pc, if that lies in one of V8's pages of code. */
-__noinline __u64 search_code(__u64 pc) {
+/* Where the page's code starts, if pc lies in one of V8's pages of code. */
+__noinline __u64 code_area(__u64 pc) {
         FIND_STATE();
-        __u64 page = pc & ~(HEAP_PAGE_SIZE - 1), area = v8_word(heap, page + heap->layout.page_area);
+        const V8Layout *layout = &heap->layout;
+        __u64 page = pc & ~(HEAP_PAGE_SIZE - 1);
+        __u64 metadata = layout->page_metadata ? v8_word(heap, page + layout->page_metadata) : page;
 
-        if (!(v8_word(heap, page + heap->layout.page_flags) >> heap->layout.page_executable_bit & 1) ||
-            area <= page || area > pc || pc >= v8_word(heap, page + heap->layout.page_area + V8_WORD))
+        if (!v8_is_pointer(metadata + 1))
                 return 0;
 
+        __u64 flags = v8_word(heap, (layout->has_flags_in_metadata ? metadata : page) + layout->page_flags);
+        __u64 area = v8_word(heap, metadata + layout->area_start);
+        if (!(flags >> layout->page_executable_bit & 1) || area <= page || area > pc)
+                return 0;
+        return pc < v8_word(heap, metadata + layout->area_end) ? area : 0;
+}
+
+/* The Code object that starts last before pc. */
+__noinline __u64 search_code(__u64 pc) {
+        FIND_STATE();
+        Seen *seen = bpf_map_lookup_elem(&v8_seen, &(__u32){ 0 });
+        __u64 area = code_area(pc), start = pc - pc % ARCH_V8_CODE_ALIGNMENT;
+
+        if (!area || !seen)
+                return 0;
+
+        /* Most are return addresses, whose code is still where it was. */
+        __u16 *distance = &seen->distances[key_mix(0, start) % DISTANCE_SLOTS];
+        __u64 hint = start - (__u64) *distance * ARCH_V8_CODE_ALIGNMENT;
+        __u64 code = hint >= area ? v8_code_at(heap, hint) : 0;
+        if (code && pc - hint < v8_int(heap, code + heap->layout.code_size))
+                return code;
+
         __u64 n_steps = (pc - area) / ARCH_V8_CODE_ALIGNMENT + 1;
-        scratch->search_at = pc - pc % ARCH_V8_CODE_ALIGNMENT;
+        scratch->search_at = start;
         bpf_loop(n_steps < scratch->steps_left ? n_steps : scratch->steps_left, search_step, NULL, 0);
+        *distance = (start - scratch->search_at) / ARCH_V8_CODE_ALIGNMENT;
         return v8_code_at(heap, scratch->search_at);
 }
 
@@ -180,9 +208,10 @@ __noinline __u64 describe_code_at(__u64 pc, __u64 function) {
         V8Sighting *sighting = next_sighting(scratch, output);
 
         sighting->code = (V8Code){};
-        __u64 own = function ? v8_as(v8_field(heap, function + heap->layout.function_code),
-                                     heap->layout.code_type) :
-                               0;
+        __u64 own = function && heap->layout.function_code ?
+                            v8_as(v8_field(heap, function + heap->layout.function_code),
+                                  heap->layout.code_type) :
+                            0;
         __u64 optimized = describe_code(own);
         __u64 found = v8_code_holds(&sighting->code, pc) ? 0 : search_code(pc);
         return found ? describe_code(found) : optimized;

@@ -13,7 +13,7 @@ void v8_function_clear(V8Function *function) {
 /* Returns where the function starts in its script. One with no name gets the name that V8 has inferred, as
  * from `a.b = function () {}`. */
 static uint32_t read_scope(V8Heap *heap, uint64_t scope, V8Object *name) {
-        uint32_t flags = v8_smi(heap, scope + V8_SCOPE_FLAGS);
+        uint32_t flags = v8_int(heap, scope + heap->layout.scope_flags);
         uint64_t next = v8_scope_tail(heap, scope, flags);
 
         if (flags & V8_SCOPE_HAS_NAME)
@@ -23,7 +23,9 @@ static uint32_t read_scope(V8Heap *heap, uint64_t scope, V8Object *name) {
                         *name = v8_field(heap, next);
                 next += V8_WORD;
         }
-        return (flags & V8_SCOPE_KIND_MASK) == V8_SCOPE_KIND_FUNCTION ? v8_smi(heap, next) : 0;
+        if (heap->layout.scope_position)
+                next = scope + heap->layout.scope_position;
+        return (flags & V8_SCOPE_KIND_MASK) == heap->layout.function_scope ? v8_smi(heap, next) : 0;
 }
 
 static bool read_once(V8Heap *heap,
@@ -42,7 +44,7 @@ static bool read_once(V8Heap *heap,
                 return false;
 
         V8Object name = v8_name(heap, shared);
-        uint64_t scope = v8_as(v8_field(heap, shared + V8_SHARED_NAME_OR_SCOPE), heap->layout.scope_type);
+        uint64_t scope = v8_as(v8_name_or_scope(heap, shared), heap->layout.scope_type);
         uint64_t script = v8_script(heap, shared);
 
         if (script && scope) {

@@ -34,9 +34,9 @@ static int32_t call_of_position(uint64_t position) {
 }
 
 static bool read_calls(V8Heap *heap, uint64_t data, GArray *calls) {
-        uint64_t table = v8_field(heap, v8_item(data, V8_DEOPT_INLININGS)).address;
-        uint64_t literals = v8_field(heap, v8_item(data, V8_DEOPT_LITERALS)).address;
-        uint32_t n_functions = v8_smi(heap, v8_item(data, V8_DEOPT_N_INLINED));
+        uint64_t table = v8_field(heap, v8_deopt_item(heap, data, V8_DEOPT_INLININGS)).address;
+        uint64_t literals = v8_field(heap, v8_deopt_item(heap, data, V8_DEOPT_LITERALS)).address;
+        uint32_t n_functions = v8_smi(heap, v8_deopt_item(heap, data, V8_DEOPT_N_INLINED));
         uint32_t n = v8_smi(heap, table + V8_ARRAY_LENGTH) / INLINING_SIZE;
 
         if (!table || !literals || n > CALLS_MAX)
@@ -75,7 +75,7 @@ static bool add_stretch(V8Inlining *inlining, uint64_t offset, int32_t call) {
         return true;
 }
 
-/* Seven bits a byte, with the sign in the lowest bit of all. */
+/* Seven bits a byte. */
 static bool take_number(const uint8_t **next, const uint8_t *end, uint64_t *ret) {
         uint64_t number = 0;
 
@@ -84,15 +84,15 @@ static bool take_number(const uint8_t **next, const uint8_t *end, uint64_t *ret)
 
                 number |= (uint64_t) (byte & 0x7f) << shift;
                 if (byte < 0x80) {
-                        *ret = number >> 1 ^ -(number & 1);
+                        *ret = number;
                         return true;
                 }
         }
         return false;
 }
 
-/* The table is pairs of differences: of the offset, inverted unless a statement starts there, and of the
- * position. */
+/* The table is pairs of differences: of the offset, and of the position. The lowest bit of the second is its
+ * sign, and those of the first say whether a statement starts there. */
 static bool read_positions(V8Heap *heap, uint64_t code, uint32_t body_size, V8Inlining *inlining) {
         uint64_t table = v8_field(heap, code + heap->layout.code_positions).address;
         uint32_t size = v8_smi(heap, table + V8_ARRAY_LENGTH);
@@ -110,8 +110,8 @@ static bool read_positions(V8Heap *heap, uint64_t code, uint32_t body_size, V8In
 
                 if (!take_number(&next, bytes + size, &step) || !take_number(&next, bytes + size, &change))
                         return false;
-                offset += (int64_t) step < 0 ? ~step : step;
-                position += change;
+                offset += step >> heap->layout.position_flag_bits;
+                position += change >> 1 ^ -(change & 1);
 
                 /* The lowest bit marks a position in V8's own source. */
                 if (offset < body_size && !(position & 1) &&
@@ -124,15 +124,15 @@ static bool read_positions(V8Heap *heap, uint64_t code, uint32_t body_size, V8In
 /* When code is given up while it waits for a call, the return address is bent to an exit after its body.
  * That frame is still where the call was made. */
 static bool read_lazy_exits(V8Heap *heap, uint64_t data, uint32_t body_size, V8Inlining *inlining) {
-        uint64_t first = v8_smi(heap, v8_item(data, V8_DEOPT_N_EAGER));
-        uint64_t n = v8_smi(heap, v8_item(data, V8_DEOPT_N_LAZY));
+        uint64_t first = v8_smi(heap, v8_deopt_item(heap, data, V8_DEOPT_N_EAGER));
+        uint64_t n = v8_smi(heap, v8_deopt_item(heap, data, V8_DEOPT_N_LAZY));
 
         if (n > STRETCHES_MAX)
                 return false;
 
         for (uint64_t i = first; i < first + n; i++) {
                 uint64_t entry = V8_DEOPT_ENTRIES + i * DEOPT_ENTRY_ITEMS;
-                uint32_t caller = v8_smi(heap, v8_item(data, entry + DEOPT_ENTRY_PC)) - 1;
+                uint32_t caller = v8_smi(heap, v8_deopt_item(heap, data, entry + DEOPT_ENTRY_PC)) - 1;
                 int32_t call = caller < body_size - 1 ?
                                        v8_stretches_find((const V8Stretch *) inlining->stretches->data,
                                                          inlining->stretches->len, caller) :
@@ -163,7 +163,8 @@ static bool read_once(V8Heap *heap, const V8Sighting *sighting, V8Inlining *inli
             !read_calls(heap, data, inlining->calls))
                 return false;
 
-        uint32_t body_size = MIN(v8_smi(heap, v8_item(data, V8_DEOPT_FIRST_EXIT)) ?: found.size, found.size);
+        uint32_t body_size =
+                MIN(v8_smi(heap, v8_deopt_item(heap, data, V8_DEOPT_FIRST_EXIT)) ?: found.size, found.size);
         return inlining->calls->len == 0 || (read_positions(heap, code, body_size, inlining) &&
                                              read_lazy_exits(heap, data, body_size, inlining));
 }

@@ -28,43 +28,42 @@ typedef struct Version {
         V8Layout layout;
 } Version;
 
+#define UNTIL_12                                                                                            \
+        .position_flag_bits = 1, .scope_flags = 12, .scope_locals = 32, .function_scope = 2,                \
+        .module_scope = 3
+
+#define FROM_13                                                                                             \
+        .shared_shift = 8, .deopt_shift = 1, .wraps_shared = true, .scope_flags = 8, .scope_position = 32,  \
+        .scope_locals = 48, .function_scope = 4, .module_scope = 5, .module_scope_padding = 1,              \
+        .code_deopt_data = 8, .code_positions = 16, .code_start = 40, .code_flags = 52, .code_size = 56,    \
+        .page_metadata = 8, .area_start = 72, .area_end = 56
+
 static const Version versions[] = {
         /* Node.js 18, whose Code objects hold their instructions */
         { 10,
           2,
-          { .function_code = 48,
-            .code_deopt_data = 16,
-            .code_positions = 24,
-            .code_size = 40,
-            .code_flags = 48,
-            .page_flags = 8,
-            .page_executable_bit = 0,
-            .page_area = 24 } },
+          { UNTIL_12, .function_code = 48, .code_deopt_data = 16, .code_positions = 24, .code_size = 40,
+            .code_flags = 48, .page_flags = 8, .page_executable_bit = 0, .area_start = 24,
+            .area_end = 32 } },
         /* Node.js 20 */
         { 11,
           3,
-          { .function_code = 48,
-            .code_deopt_data = 16,
-            .code_positions = 24,
-            .code_start = 40,
-            .code_flags = 48,
-            .code_size = 56,
-            .page_flags = 8,
-            .page_executable_bit = 21,
-            .page_area = 24 } },
+          { UNTIL_12, .function_code = 48, .code_deopt_data = 16, .code_positions = 24, .code_start = 40,
+            .code_flags = 48, .code_size = 56, .page_flags = 8, .page_executable_bit = 21, .area_start = 24,
+            .area_end = 32 } },
         /* Node.js 22 */
         { 12,
           4,
-          { .function_code = 24,
-            .code_deopt_data = 8,
-            .code_positions = 16,
-            .code_start = 40,
-            .code_flags = 48,
-            .code_size = 52,
-            .page_flags = 0,
-            .page_executable_bit = 18,
-            .page_area = 32,
-            .module_scope_padding = 1 } },
+          { UNTIL_12, .function_code = 24, .code_deopt_data = 8, .code_positions = 16, .code_start = 40,
+            .code_flags = 48, .code_size = 52, .page_flags = 0, .page_executable_bit = 18, .area_start = 32,
+            .area_end = 40, .module_scope_padding = 1 } },
+        /* Node.js 24 */
+        { 13, 6, { FROM_13, .position_flag_bits = 1, .page_flags = 0, .page_executable_bit = 21 } },
+        /* Node.js 26 */
+        { 14,
+          6,
+          { FROM_13, .position_flag_bits = 2, .has_flags_in_metadata = true, .page_flags = 88,
+            .page_executable_bit = 4 } },
 };
 
 typedef struct Constants {
@@ -134,6 +133,6 @@ int v8_layout_find(const Exports *exports, V8Layout *ret, Error *error) {
                 *ret = layout;
                 return 0;
         }
-        return error_set(error, -ENOTSUP, "V8 %u.%u is not known, only that of Node.js 18, 20 and 22", major,
-                         minor);
+        return error_set(error, -ENOTSUP,
+                         "V8 %u.%u is not known, only that of Node.js 18, 20, 22, 24 and 26", major, minor);
 }

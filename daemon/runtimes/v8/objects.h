@@ -7,7 +7,7 @@
 
 #define V8_INLINE static inline __attribute__((always_inline))
 
-/* What is the same in all known versions. */
+/* What is the same in all known versions, or is shifted by the layout. */
 enum {
         V8_WORD = 8,
         V8_FRAME_MARKER = -8, /* or a JavaScript frame's context */
@@ -29,18 +29,15 @@ enum {
         V8_SCRIPT_KIND = 48,
         V8_SCRIPT_KIND_WASM = 3,
         V8_SCRIPT_ID = 64,
-        V8_SCOPE_FLAGS = 8,
         V8_SCOPE_N_LOCALS = 24,
-        V8_SCOPE_LOCALS = 32,
         V8_SCOPE_INLINE_NAMES_MAX = 74,
         V8_INSTRUCTIONS_CODE = 8,
+        V8_WRAPPER_SHARED = 8,
         V8_CODE_KIND_MASK = 15,
 };
 
 enum {
         V8_SCOPE_KIND_MASK = 15,
-        V8_SCOPE_KIND_FUNCTION = 2,
-        V8_SCOPE_KIND_MODULE = 3,
         V8_SCOPE_HAS_CLASS_VARIABLE = 1 << 10,
         V8_SCOPE_HAS_NAME = 3 << 12,
         V8_SCOPE_HAS_INFERRED_NAME = 1 << 14,
@@ -70,6 +67,10 @@ V8_INLINE __u32 v8_smi(V8Heap *heap, __u64 address) {
 
 V8_INLINE __u64 v8_item(__u64 array, __u64 index) {
         return array + V8_ARRAY_ITEMS + index * V8_WORD;
+}
+
+V8_INLINE __u64 v8_deopt_item(V8Heap *heap, __u64 data, __u64 index) {
+        return v8_item(data, index + (index >= V8_DEOPT_LITERALS ? heap->layout.deopt_shift : 0));
 }
 
 /* Reading at a bad address is slow, so numbers that merely look tagged are told apart first. */
@@ -110,30 +111,35 @@ V8_INLINE int v8_is_string(V8Object object) {
 }
 
 V8_INLINE __u64 v8_script(V8Heap *heap, __u64 shared) {
-        V8Object script = v8_field(heap, shared + V8_SHARED_SCRIPT);
+        V8Object script = v8_field(heap, shared + heap->layout.shared_shift + V8_SHARED_SCRIPT);
 
         if (v8_as(script, heap->layout.debug_info_type))
                 script = v8_field(heap, script.address + V8_DEBUG_INFO_SCRIPT);
         return v8_as(script, heap->layout.script_type);
 }
 
-/* Where the optional part of a ScopeInfo has its name, followed by the inferred name and the position. */
+/* Where the optional part of a ScopeInfo has its name, followed by the inferred name. */
 V8_INLINE __u64 v8_scope_tail(V8Heap *heap, __u64 scope, __u32 flags) {
         __u64 n_locals = v8_smi(heap, scope + V8_SCOPE_N_LOCALS);
         __u64 n_words = n_locals + (n_locals > V8_SCOPE_INLINE_NAMES_MAX ? 1 : n_locals);
 
-        if ((flags & V8_SCOPE_KIND_MASK) == V8_SCOPE_KIND_MODULE)
+        if ((flags & V8_SCOPE_KIND_MASK) == heap->layout.module_scope)
                 n_words += heap->layout.module_scope_padding;
-        return scope + V8_SCOPE_LOCALS + (n_words + !!(flags & V8_SCOPE_HAS_CLASS_VARIABLE)) * V8_WORD;
+        return scope + heap->layout.scope_locals +
+               (n_words + !!(flags & V8_SCOPE_HAS_CLASS_VARIABLE)) * V8_WORD;
+}
+
+V8_INLINE V8Object v8_name_or_scope(V8Heap *heap, __u64 shared) {
+        return v8_field(heap, shared + heap->layout.shared_shift + V8_SHARED_NAME_OR_SCOPE);
 }
 
 /* The name that the function was declared with. */
 V8_INLINE V8Object v8_name(V8Heap *heap, __u64 shared) {
-        V8Object name = v8_field(heap, shared + V8_SHARED_NAME_OR_SCOPE);
+        V8Object name = v8_name_or_scope(heap, shared);
         if (!v8_as(name, heap->layout.scope_type))
                 return name;
 
-        __u32 flags = v8_smi(heap, name.address + V8_SCOPE_FLAGS);
+        __u32 flags = v8_int(heap, name.address + heap->layout.scope_flags);
         if (!(flags & V8_SCOPE_HAS_NAME))
                 return (V8Object) {};
         return v8_field(heap, v8_scope_tail(heap, name.address, flags));
@@ -150,7 +156,7 @@ V8_INLINE void v8_identify(V8Heap *heap, __u64 shared, V8Identity *ret) {
                 ret->script_id = v8_smi(heap, script + V8_SCRIPT_ID);
                 ret->source_length =
                         v8_is_string(source) ? v8_int(heap, source.address + V8_STRING_LENGTH) : 0;
-                ret->literal_id = v8_int(heap, shared + V8_SHARED_LITERAL_ID);
+                ret->literal_id = v8_int(heap, shared + heap->layout.shared_shift + V8_SHARED_LITERAL_ID);
         }
         if ((__s32) ret->literal_id > 0)
                 return;
@@ -183,16 +189,20 @@ V8_INLINE __u64 v8_describe_code(V8Heap *heap, __u64 code, V8Code *ret) {
                 return 0;
 
         __u64 data = v8_field(heap, code + layout->code_deopt_data).address;
-        if (!data || v8_smi(heap, data + V8_ARRAY_LENGTH) < V8_DEOPT_ENTRIES)
+        if (!data || v8_smi(heap, data + V8_ARRAY_LENGTH) < V8_DEOPT_ENTRIES + (__u32) layout->deopt_shift)
                 return 0;
 
-        ret->optimization_id = v8_smi(heap, v8_item(data, V8_DEOPT_OPTIMIZATION_ID)) + 1;
+        ret->optimization_id = v8_smi(heap, v8_deopt_item(heap, data, V8_DEOPT_OPTIMIZATION_ID)) + 1;
         return data;
 }
 
 /* The SharedFunctionInfo that optimised code was made for. */
 V8_INLINE __u64 v8_optimized_function(V8Heap *heap, __u64 deopt_data) {
-        return v8_as(v8_field(heap, v8_item(deopt_data, V8_DEOPT_SHARED)), heap->layout.shared_type);
+        V8Object shared = v8_field(heap, v8_deopt_item(heap, deopt_data, V8_DEOPT_SHARED));
+
+        if (heap->layout.wraps_shared && shared.address)
+                shared = v8_field(heap, shared.address + V8_WRAPPER_SHARED);
+        return v8_as(shared, heap->layout.shared_type);
 }
 
 V8_INLINE int v8_code_holds(const V8Code *code, __u64 address) {
