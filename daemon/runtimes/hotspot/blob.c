@@ -186,10 +186,13 @@ static bool survey(Blob *blob, const Layout *layout, Target *target, bool has_ro
 }
 
 static bool read_nmethod(Blob *blob, const Layout *layout, uint64_t address, const uint8_t *header) {
-        size_t id_at = layout->offsets[FIELD_NMETHOD_ID];
+        size_t id_at = layout->offsets[FIELD_NMETHOD_ID], method_at = layout->offsets[FIELD_NMETHOD_METHOD];
 
         blob->id = layout_get(layout, header, FIELD_NMETHOD_ID);
         entry_add_witness(&blob->entry, address + id_at, header + id_at, sizeof(uint32_t));
+
+        /* 17 keeps dead code for a while, with this cleared, and its tables pointing at freed methods. */
+        entry_add_witness(&blob->entry, address + method_at, header + method_at, sizeof(uint64_t));
 
         /* What links a method handle only jumps on. */
         if (blob->frame_size == 0) {

@@ -66,7 +66,7 @@ typedef struct Blob {
         Stretch *stretches; /* these three by offset */
         SiteKey *sites;
         Stub *stubs;
-        Witness witnesses[2];
+        Witness witnesses[3];
 } Blob;
 
 /* The one whose code holds the address, or NULL. A compiled method's method is left to the caller. */

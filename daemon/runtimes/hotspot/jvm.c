@@ -133,15 +133,14 @@ const Blob *jvm_find_blob(Lookup *lookup, uint64_t address) {
         Jvm *jvm = lookup->jvm;
         Blob *blob = memo_of(jvm, address)->blob;
 
-        if (blob && (blob->is_permanent || evidence_shows(lookup->evidence, blob->id))) {
-                extend(lookup, &blob->entry);
-                return blob;
+        if (!blob || blob->entry.gone) {
+                want(lookup, jvm->wanted_code, address);
+                return NULL;
         }
-        if (blob && !blob->entry.gone)
-                return vouch(lookup, jvm->doubted_code, &blob->entry) ? blob : NULL;
 
-        want(lookup, jvm->wanted_code, address);
-        return NULL;
+        if (blob->is_permanent || evidence_shows(lookup->evidence, blob->id))
+                extend(lookup, &blob->entry);
+        return vouch(lookup, jvm->doubted_code, &blob->entry) ? blob : NULL;
 }
 
 const Site *jvm_find_site(Lookup *lookup, const Blob *blob, uint64_t address) {
