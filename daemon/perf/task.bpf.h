@@ -143,9 +143,15 @@ static __always_inline void stack_read(
         __u8 *to, __u64 sp, __u64 n_blocks, const __u64 room, struct task_struct *task, const Reach reach) {
         __u64 start = stack_start(sp);
 
-        for (__u64 i = 0; i < room && i < n_blocks; i++)
+        for (__u64 i = 0; i < room; i++) {
+                /* Or the compiler makes one bound of the two, in a form that older verifiers cannot follow.
+                 */
+                barrier_var(n_blocks);
+                if (i >= n_blocks)
+                        break;
                 read_user(to + i * COPY_BLOCK_SIZE, COPY_BLOCK_SIZE, start + i * COPY_BLOCK_SIZE, task,
                           reach);
+        }
 }
 
 static __always_inline __u64 cgroup_id_of(struct task_struct *task) {
