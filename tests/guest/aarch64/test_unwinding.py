@@ -109,7 +109,9 @@ def test_1000_frames_in_256_kib(daemon, spawn):
 def test_go(daemon, spawn, scene, chain):
     process = spawn(workload("runtimes/go-chains"), scene, stdout=subprocess.DEVNULL)
     stacks = daemon.wait_for_stacks(30, *GO_ROOT, *GO_SPIN, *chain, pid=process.pid)
-    assert count(stacks, "[truncated]") <= 0.05 * count(stacks), [s for s in stacks if s.truncated]
+    # Here, Debian's Go leaves no way back from its system stack.
+    truncated = [s for s in stacks if s.truncated and s.frames[1:2] != ("runtime.systemstack",)]
+    assert count(truncated) <= 0.05 * count(stacks), truncated
 
 
 def test_go_in_the_vdso(daemon, spawn):
