@@ -50,6 +50,6 @@ def mixed_load(seconds_at_most: int = 600) -> Iterator[str]:
         wait_for((folder / "redis.sock").exists, "redis to listen")
         repeat("redis-client", REDIS_CLIENT)
         start("python", "/usr/bin/python3", "-c", PYTHON)
-        repeat("g++", "g++ -std=c++17 -O2 -c source.cc")
+        repeat("g++", "/usr/bin/g++ -std=c++17 -O2 -c source.cc")
         repeat("xz", "xz -6 -c /usr/bin/python3.11")
         yield top.cgroup

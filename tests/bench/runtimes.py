@@ -40,7 +40,7 @@ class Result(NamedTuple):
 def native_case(folder: Path) -> Case:
     """A compiler too, as the applications mostly are. Its stacks are about as varied."""
     (folder / "source.cc").write_text(CPLUSPLUS)
-    script = 'while g++ -std=c++17 -O2 -c "$0" -o /dev/null; do :; done'
+    script = 'while /usr/bin/g++ -std=c++17 -O2 -c "$0" -o /dev/null; do :; done'
     return Case("native, g++", ["sh", "-c", script, folder / "source.cc"], warm_up=45)
 
 
@@ -85,7 +85,7 @@ def measure(case: Case, seconds: float, frequency: int) -> Result:
                 meter.cpu_seconds(),
                 daemon.status()["samples"]["stored"],
             )
-            reference = take_reference(case, process.pid, seconds)
+            reference = None if case.reference_runs_copy else take_reference(case, process.pid, seconds)
             time.sleep(max(0, began + seconds - time.time()))
             cpu, samples = (
                 meter.cpu_seconds() - cpu_before,
@@ -100,7 +100,10 @@ def measure(case: Case, seconds: float, frequency: int) -> Result:
             rows = daemon.json("/profile", **selection)["rows"]
             managed = {row["label"] for row in rows if row["kind"] == "managed"}
             named, functions = judge(case, daemon.folded(**selection), managed)
-            return Result(samples, cpu / samples * 1e6, memory, named, functions, reference)
+
+    if case.reference_runs_copy:
+        reference = take_reference(case, process.pid, seconds)
+    return Result(samples, cpu / samples * 1e6, memory, named, functions, reference)
 
 
 def print_top_ten(name: str, ours: Counter[str], reference: Reference) -> None:

@@ -23,5 +23,6 @@ class Case(NamedTuple):
     is_managed: Callable[[str], bool] = lambda frame: False
     # Names in brackets stand for code that has no name, but for these.
     labels: Sequence[str] = ()
-    # Called with the pid and the seconds while perfd is being measured. It may run its own copy instead.
+    # Called with the pid and the seconds while perfd is being measured, or afterwards if it runs its own copy.
     reference: Callable[[int, float], Reference] | None = None
+    reference_runs_copy: bool = False

@@ -59,6 +59,7 @@ def cases(folder: Path) -> list[Case]:
             is_managed=lambda frame: frame == "[anon]" or frame.startswith("Builtins_"),
             labels=("[regexp]", "[wasm]"),
             reference=partial(cpu_prof, node, folder),
+            reference_runs_copy=True,
         )
         for release, node in programs.items()
     ]
