@@ -23,6 +23,6 @@ class Case(NamedTuple):
     is_managed: Callable[[str], bool] = lambda frame: False
     # Names in brackets stand for code that has no name, but for these.
     labels: Sequence[str] = ()
-    # Called with the pid and the seconds while perfd is being measured, or afterwards if it runs its own copy.
+    # Called with the pid and the seconds while perfd is being measured, or after that if it runs a copy.
     reference: Callable[[int, float], Reference] | None = None
     reference_runs_copy: bool = False

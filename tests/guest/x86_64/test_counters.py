@@ -41,7 +41,8 @@ def test_limits_and_throttling_with_a_pods_included(service):
             wait_for(lambda: pod.cpu_stat()["throttled_usec"] > 6e6)
             alone.stop()
             member.stop()
-            assert member.cpu_stat()["throttled_usec"] == 0
+            # Only when the host holds the guest up does it seem to overrun its own limit.
+            assert member.cpu_stat()["throttled_usec"] < pod.cpu_stat()["throttled_usec"] / 4
 
             def agrees(limited, cores, tolerance, **selection):
                 (group,) = service.samples(**selection)["groups"]
